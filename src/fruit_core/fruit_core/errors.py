@@ -1,0 +1,21 @@
+"""The one error that users are expected to meet."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class InputError(ValueError):
+    """A file, option or message can't be used. The text names it and the cause."""
+
+
+@contextmanager
+def blame(source: object, *kinds: type[Exception]) -> Iterator[None]:
+    """Report what goes wrong while reading `source` as an InputError that names it."""
+    try:
+        yield
+    except KeyError as error:
+        raise InputError(f"{source}: no entry {error}") from error
+    except OSError as error:
+        raise InputError(f"{source}: {error.strerror or error}") from error
+    except (ValueError, TypeError, IndexError, *kinds) as error:
+        raise InputError(f"{source}: {error}") from error

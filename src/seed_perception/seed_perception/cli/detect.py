@@ -1,0 +1,76 @@
+"""`seed-perception detect`."""
+
+import argparse
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from fruit_core.camera import Camera
+from fruit_core.commands import Commands, add_command
+from fruit_core.drawing import draw_fruits
+from fruit_core.errors import InputError, blame
+from fruit_core.files import claim_folder
+from fruit_core.images import find_images, read_photo, upright_size
+from seed_perception.cli.options import add_detector_options, open_detector
+from seed_perception.detector import Detector
+
+
+def add_commands(commands: Commands) -> None:
+    parser = add_command(commands, "detect", _detect, "Find fruit in images, with pose, size and ripeness.")
+    parser.add_argument("images", nargs="+", metavar="IMAGE", help="image files, or folders of them")
+    lens = parser.add_mutually_exclusive_group()
+    lens.add_argument("--intrinsics", type=_four_numbers, metavar="fx,fy,cx,cy", help="in the upright image's pixels")
+    lens.add_argument("--camera", type=Path, metavar="FILE", help="a ROS camera_info YAML file, with distortion")
+    parser.add_argument("--overlays", type=Path, metavar="DIR", help="save each image here with its fruit drawn")
+    add_detector_options(parser)
+
+
+def _detect(args: argparse.Namespace) -> dict[str, Any]:
+    paths = [str(path) for name in args.images for path in (find_images(Path(name)) if Path(name).is_dir() else [name])]
+    calibrated = Camera.from_yaml(args.camera) if args.camera else None
+    # Headers are checked first, so that one bad file doesn't end a long run near its end.
+    cameras = [_given_camera(path, args.intrinsics, calibrated) for path in paths]
+    detector = open_detector(args)
+    if args.overlays:
+        claim_folder(args.overlays, args.overwrite)
+    stems = Counter(Path(path).stem for path in paths)
+    frames = []
+    for index, (path, camera) in enumerate(zip(paths, cameras, strict=True)):
+        stem = Path(path).stem
+        name = f"{stem}.overlay.jpg" if stems[stem] == 1 else f"{stem}.overlay{index}.jpg"
+        frames.append(_frame(detector, path, camera, args.overlays and args.overlays / name))
+    return {"provider": detector.runtime.provider, "frames": frames}
+
+
+def _frame(detector: Detector, path: str, given: Camera | None, overlay: Path | None) -> dict[str, Any]:
+    rgb, assumed = read_photo(path)
+    fruits = detector.detect(rgb, given or assumed)
+    print(f"{path}: {len(fruits)} fruit" + ("" if given else " (intrinsics assumed, so distances are rough)"))
+    for fruit in fruits:
+        print(f"  {fruit.describe()}  score {fruit.score:.2f}")
+    if overlay:
+        Image.fromarray(draw_fruits(rgb, given or assumed, fruits)).save(overlay, quality=92)
+    return {"image": path, "intrinsics_assumed": not given, "fruits": [asdict(fruit) for fruit in fruits]}
+
+
+def _given_camera(path: str, intrinsics: tuple[float, float, float, float] | None, calibrated: Camera | None) -> Camera | None:
+    width, height = upright_size(Path(path))
+    if intrinsics:
+        with blame("--intrinsics"):
+            camera = Camera(width, height, *intrinsics)
+            if not (0 < camera.cx < width and 0 < camera.cy < height):
+                raise InputError(f"cx,cy lies outside {path}, which is {width}x{height}")
+            return camera
+    with blame(path):
+        return calibrated and calibrated.resized(width, height)
+
+
+def _four_numbers(text: str) -> tuple[float, float, float, float]:
+    try:
+        fx, fy, cx, cy = map(float, text.split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected four numbers fx,fy,cx,cy, not {text!r}") from None
+    return fx, fy, cx, cy

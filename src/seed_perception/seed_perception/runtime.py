@@ -1,0 +1,75 @@
+"""The exported network on ONNX Runtime: from an image to candidates in that image's pixels."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import onnxruntime
+
+from fruit_core.arrays import Array
+from fruit_core.errors import InputError
+from fruit_core.images import resize
+
+PROVIDERS = ("auto", "cpu", "cuda")
+_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+_MULTIPLE, _SMALLEST, _LARGEST = 32, 64, 8192
+_MOST_THREADS = 4
+
+
+class Candidates(NamedTuple):
+    """A row for each. The image's top left corner is (0, 0)."""
+
+    score: Array
+    category: Array
+    confidence: Array
+    ripeness: Array
+    box: Array
+    keypoints: Array
+    size: Array
+
+    def rows(self, index: Array) -> "Candidates":
+        return Candidates(*(column[index] for column in self))
+
+
+class Runtime:
+    def __init__(self, path: Path, provider: str = "auto", threads: int = 0) -> None:
+        if provider not in PROVIDERS:
+            raise InputError(f"provider {provider!r} is not one of {', '.join(PROVIDERS)}")
+        if not path.is_file():
+            raise InputError(f"{path}: no such file; `seed-perception export {path.parent}` makes it")
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads or min(len(os.sched_getaffinity(0)), _MOST_THREADS)
+        # Idle workers would otherwise spin on the cores that decoding and other nodes need.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.log_severity_level = 3
+        cuda = provider != "cpu" and _CUDA in onnxruntime.get_available_providers()
+        try:
+            self._session = onnxruntime.InferenceSession(path, options, providers=[_CUDA] * cuda + [_CPU])
+        except Exception as error:  # ONNX Runtime's errors share no base class.
+            raise InputError(f"{path}: {error}") from error
+        self.provider: str = self._session.get_providers()[0]
+        self.threads: int = options.intra_op_num_threads
+        if provider == "cuda" and self.provider != _CUDA:
+            raise InputError("provider cuda: ONNX Runtime has no working CUDA here; it needs onnxruntime-gpu and a GPU")
+
+    def run(self, image: Array, min_score: float) -> Candidates:
+        """The network alone, on an image from `fit_input`."""
+        inputs = {"image": image[None], "min_score": np.array(min_score, np.float32)}
+        return Candidates(*self._session.run(Candidates._fields, inputs))
+
+    def find(self, rgb: Array, input_pixels: int, min_score: float) -> Candidates:
+        image = fit_input(rgb, input_pixels)
+        found = self.run(image, min_score)
+        extent = np.array(rgb.shape[1::-1])
+        scale = extent / image.shape[1::-1]
+        boxes = (found.box.reshape(-1, 2, 2) * scale).clip(0, extent).reshape(-1, 4)
+        return found._replace(box=boxes, keypoints=found.keypoints * scale)
+
+
+def fit_input(rgb: Array, input_pixels: int) -> Array:
+    """Scaled down to about `input_pixels`, with sides that the network takes."""
+    extent = np.array(rgb.shape[1::-1])
+    scale = min(1, np.sqrt(input_pixels / extent.prod()))
+    width, height = (np.rint(extent * scale / _MULTIPLE).astype(int) * _MULTIPLE).clip(_SMALLEST, _LARGEST).tolist()
+    return resize(rgb, width, height)

@@ -1,0 +1,1 @@
+"""Training and export. Only this package imports torch."""

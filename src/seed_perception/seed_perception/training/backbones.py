@@ -1,0 +1,89 @@
+"""Feature extractors. Each gives a map for the dense head and any further maps that the pose head reads."""
+
+from itertools import pairwise
+
+import timm
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import interpolate, max_pool2d, pixel_unshuffle
+
+
+def conv(inputs: int, outputs: int, kernel: int = 1, groups: int = 1, leak: float = 0) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, groups=groups, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.LeakyReLU(leak, inplace=True) if leak else nn.ReLU(inplace=True),
+    )
+
+
+class Darknet19(nn.Module):
+    """Darknet-19 with YOLOv2's passthrough layer, at stride 32."""
+
+    dense_width = pose_width = 1024
+
+    def __init__(self) -> None:
+        super().__init__()
+        stages, width = [], 3
+        for wide, depth in ((32, 1), (64, 1), (128, 3), (256, 3), (512, 5), (1024, 5)):
+            widths = [width] + [wide // (1 + layer % 2) for layer in range(depth)]
+            stages.append(nn.Sequential(*(conv(a, b, 3 if b == wide else 1, leak=0.1) for a, b in pairwise(widths))))
+            width = wide
+        self.stages = nn.ModuleList(stages)
+        self.deep = nn.Sequential(conv(1024, 1024, 3, leak=0.1), conv(1024, 1024, 3, leak=0.1))
+        self.passthrough = conv(512, 64, leak=0.1)
+        self.fuse = conv(1280, 1024, 3, leak=0.1)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, list[Tensor]]:
+        for stage in self.stages[:-1]:
+            fine = stage(x)
+            x = max_pool2d(fine, 2)
+        x = self.fuse(torch.cat([pixel_unshuffle(self.passthrough(fine), 2), self.deep(self.stages[-1](x))], dim=1))
+        return x, [x]
+
+
+class MobileNet(nn.Module):
+    """MobileNetV4 under a top-down neck, at stride 8."""
+
+    dense_width, pose_width = 64, 64 + 96
+
+    def __init__(self, name: str, pretrained: bool) -> None:
+        super().__init__()
+        model = timm.create_model(name, pretrained=pretrained)
+        blocks = list(model.get_submodule("blocks").children())
+        self.stem = nn.Sequential(model.get_submodule("conv_stem"), model.get_submodule("bn1"), blocks[0])
+        self.pretrained = nn.ModuleList(blocks[1:4])
+        self.lateral = nn.ModuleList([conv(64, 64), conv(96, 96), conv(128, 96)])
+        self.middle, self.narrow = conv(96, 96, 3), conv(96, 64)
+        self.fine = conv(64, 64, 3)
+        self.dense = nn.Sequential(conv(64, 64, 3, groups=64), conv(64, 64))
+        # On a CPU, gradients for the stem and the depthwise kernels would take most of a step. They keep ImageNet's.
+        self.stem.requires_grad_(False)
+        for layer in self.pretrained.modules():
+            if isinstance(layer, nn.Conv2d) and layer.groups > 1:
+                layer.requires_grad_(False)
+                if layer.stride != (1, 1):
+                    layer.__class__ = _Float32Conv
+
+    def train(self, mode: bool = True) -> "MobileNet":
+        super().train(mode)
+        self.stem.eval()
+        return self
+
+    def forward(self, x: Tensor) -> tuple[Tensor, list[Tensor]]:
+        x, levels = self.stem(x), []
+        for stage, lateral in zip(self.pretrained, self.lateral, strict=True):
+            x = stage(x)
+            levels.append(lateral(x))
+        middle = self.middle(levels[1] + interpolate(levels[2], scale_factor=2.0))
+        fine = self.fine(levels[0] + interpolate(self.narrow(middle), scale_factor=2.0))
+        return self.dense(fine), [fine, middle]
+
+
+class _Float32Conv(nn.Conv2d):
+    """oneDNN has no quick bfloat16 gradient for a strided depthwise convolution."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not torch.is_autocast_enabled("cpu"):
+            return super().forward(input)
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(input.float()).to(input.dtype)

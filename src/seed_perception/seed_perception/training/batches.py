@@ -1,0 +1,157 @@
+"""Training batches: crops, mosaics and rendered fruit pasted on photos. Batch n of a seed is always the same."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from numpy.random import Generator
+from PIL import Image
+
+from fruit_core.arrays import Array
+from fruit_core.errors import blame
+from fruit_core.images import read_rgb, resize
+from seed_perception.keypoints import MIRRORED
+from seed_perception.training.examples import Example, Labels
+from seed_perception.training.losses import Batch
+from seed_perception.training.photometric import vary
+
+_SIDE, _LARGE_SIDE, _LARGE_EVERY = 256, 384, 6
+_LONGEST_KEPT = 1280
+_SMALLEST_BOX = 6
+_RENDERED_SHARE, _PHOTO_SHARE, _FRUITLESS_SHARE = 0.58, 0.32, 0.1
+_PASTED = 0.25
+_CACHE_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 3
+
+
+@dataclass(frozen=True)
+class Batches(torch.utils.data.Dataset[Batch]):
+    """Each list holds data sets, which are drawn from equally."""
+
+    rendered: list[list[Example]]
+    photos: list[list[Example]]
+    fruitless: list[list[Example]]
+    size: int
+    seed: int
+
+    def __getitem__(self, step: int) -> Batch:
+        rng = np.random.default_rng([self.seed, step])
+        # Now and then, fewer and larger images teach close-ups.
+        side = _LARGE_SIDE if step % _LARGE_EVERY == 0 else _SIDE
+        count = max(2, self.size * _SIDE**2 // side**2)
+        images, parts, ripe_only = zip(*(self._sample(rng, side) for _ in range(count)), strict=True)
+        labels = Labels.joined(list(parts))
+        return Batch(
+            torch.from_numpy(np.stack(images)),
+            torch.tensor(ripe_only),
+            torch.from_numpy(np.repeat(np.arange(count), [len(part.boxes) for part in parts])),
+            torch.from_numpy(labels.boxes).float(),
+            torch.from_numpy(labels.categories),
+            torch.from_numpy(labels.ripeness).float(),
+            torch.from_numpy(labels.doubtful),
+            torch.from_numpy(labels.keypoints).float(),
+            torch.from_numpy(labels.size_ratio).float(),
+        )
+
+    def _sample(self, rng: Generator, side: int) -> tuple[Array, Labels, bool]:
+        kinds = self.rendered, self.photos, self.fruitless
+        shares = np.array([_RENDERED_SHARE, _PHOTO_SHARE, _FRUITLESS_SHARE]) * [bool(kind) for kind in kinds]
+        kind = kinds[rng.choice(3, p=shares / shares.sum())]
+        examples = kind[rng.integers(len(kind))]
+        example = examples[rng.integers(len(examples))]
+        if kind is not self.rendered:
+            image, labels = _mosaic(rng, examples, side, int(rng.choice([1, 2], p=[0.4, 0.6])))
+        elif self.fruitless and rng.random() < _PASTED:
+            image, labels = _pasted(rng, example, self.fruitless[rng.integers(len(self.fruitless))], side)
+        else:
+            image, labels, _ = _crop(rng, example, side)
+        return vary(rng, image), labels, example.ripe_only
+
+
+def _mosaic(rng: Generator, examples: list[Example], side: int, across: int) -> tuple[Array, Labels]:
+    image, parts, tile = np.empty((side, side, 3), np.uint8), [], side // across
+    for y, x in np.ndindex(across, across):
+        crop, labels, _ = _crop(rng, examples[rng.integers(len(examples))], tile)
+        image[y * tile : (y + 1) * tile, x * tile : (x + 1) * tile] = crop
+        parts.append(labels.shifted(x * tile, y * tile))
+    return image, Labels.joined(parts)
+
+
+def _pasted(rng: Generator, example: Example, backgrounds: list[Example], side: int) -> tuple[Array, Labels]:
+    """Rendered fruit on a photo, so that a real background is no sign that there is no fruit."""
+    image, labels, affine = _crop(rng, example, side)
+    labels = labels[labels.visibility > 0.6]
+    kept = np.zeros(256, np.uint8)
+    kept[2 * labels.instances + 1] = kept[2 * labels.instances + 2] = 255
+    assert example.instance_image
+    with blame(example.instance_image), Image.open(example.instance_image) as instances:
+        mask = cv2.resize(cv2.LUT(np.asarray(instances), kept), _load(example.image).shape[1::-1])
+    alpha = cv2.warpAffine(mask, affine, (side, side)).astype(np.float32) / 255
+    return cv2.blendLinear(image, _mosaic(rng, backgrounds, side, 1)[0], alpha, 1 - alpha), labels
+
+
+def _crop(rng: Generator, example: Example, side: int) -> tuple[Array, Labels, Array]:
+    """A square that is scaled, stretched, turned and maybe mirrored; its labels; and the map of pixel indices."""
+    source, labels = _load(example.image), example.labels
+    extent = np.array(source.shape[1::-1])
+    boxes = labels.boxes.reshape(-1, 2, 2) * extent
+    centre, scale = rng.random(2) * extent, rng.lognormal(-0.4, 0.4)
+    if len(sure := boxes[~labels.doubtful]) and rng.random() < 0.9:
+        box = sure[rng.integers(len(sure))]
+        # Halfway between the size that the detector would see this fruit at, and a size at random.
+        wanted = rng.lognormal(np.log(90 if side > _SIDE else 30), 0.75)
+        scale = np.sqrt(0.8 * wanted / max(np.sqrt(np.prod(box[1] - box[0])), 4)) * rng.lognormal(0, 0.2)
+        scale = min(scale, 0.85 * side / max((box[1] - box[0]).max(), 4))
+        centre = box.mean(0) + rng.uniform(-0.35, 0.35, 2) * side / scale
+    scale = float(np.clip(scale, 0.85 * side / extent.min(), max(2.0, side / extent.min())))
+    reach = np.minimum(0.46 * side / scale, extent / 2)
+    centre = centre.clip(reach, extent - reach)
+
+    mirrored, stretch = rng.random() < 0.5, rng.lognormal(-0.05, 0.13) if rng.random() < 0.7 else 1
+    # Boxes loosen when turned, except by right angles.
+    angle = rng.normal(0, 0.09) + np.pi / 2 * rng.choice(4, p=[0.79, 0.07, 0.07, 0.07])
+    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    linear = scale * np.diag([stretch * (-1 if mirrored else 1), 1 / stretch]) @ turn
+    shift = side / 2 - linear @ centre
+    affine = np.c_[linear, shift + linear @ (0.5, 0.5) - 0.5]
+    if scale < 0.5:
+        source = resize(source, *np.ceil(extent * scale * 1.5).astype(int))
+    shrunk = linear * (extent / source.shape[1::-1])
+    fill = rng.uniform(0, 255, 3).tolist()
+    image = cv2.warpAffine(source, np.c_[shrunk, shift + shrunk @ (0.5, 0.5) - 0.5], (side, side), borderValue=fill)
+
+    # Each box moves as the ellipse inside it does.
+    middles = boxes.mean(1) @ linear.T + shift
+    halves = np.sqrt(((boxes[:, 1] - boxes[:, 0]) / 2) ** 2 @ (linear**2).T)
+    clipped = np.hstack([middles - halves, middles + halves]).clip(0, side)
+    sides = clipped[:, 2:] - clipped[:, :2]
+    shown = sides.prod(1) / np.maximum(4 * halves.prod(1), 1e-6)
+    doubtful = labels.doubtful | (shown * labels.visibility < 0.2) | (sides.min(1) < 3) | (sides.max(1) < _SMALLEST_BOX)
+    labels = replace(labels, boxes=clipped, doubtful=doubtful)[shown > 0]
+    keypoints = (labels.keypoints * extent) @ linear.T + shift
+    return image, replace(labels, keypoints=keypoints[:, :, MIRRORED] if mirrored else keypoints), affine
+
+
+class _ImageCache:
+    """Keeps decoded images until a third of the memory is used, between all loading processes."""
+
+    def __init__(self) -> None:
+        self._images: dict[Path, Array] = {}
+        self._bytes = 0
+
+    def __call__(self, path: Path) -> Array:
+        if path in self._images:
+            return self._images[path]
+        image = read_rgb(path)
+        if (scale := _LONGEST_KEPT / max(image.shape)) < 1:
+            image = resize(image, round(image.shape[1] * scale), round(image.shape[0] * scale))
+        worker = torch.utils.data.get_worker_info()
+        if self._bytes < _CACHE_BYTES / (worker.num_workers if worker else 1):
+            self._images[path] = image
+            self._bytes += image.nbytes
+        return image
+
+
+_load = _ImageCache()

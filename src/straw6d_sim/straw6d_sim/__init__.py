@@ -1,0 +1,1 @@
+"""Procedural strawberry scenes, rendered by Gazebo."""

@@ -1,0 +1,85 @@
+"""Renders a recipe's scenes into a BOP data set, several at a time, and picks up where it stopped."""
+
+import multiprocessing
+import os
+import signal
+import time
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from dataclasses import asdict
+from itertools import islice
+from pathlib import Path
+
+import cv2
+from tqdm import tqdm
+
+from fruit_core import bop
+from fruit_core.files import claim_resumable
+from fruit_core.processes import die_with_parent
+from straw6d_sim.gazebo import Gazebo, GazeboError
+from straw6d_sim.labels import label_view
+from straw6d_sim.layouts import Recipe, make_scene
+
+# One more than the cores, since each server idles while it loads and between frames. Each takes about 0.7 GB.
+DEFAULT_JOBS = min(len(os.sched_getaffinity(0)) + 1, 8)
+_ATTEMPTS = 3
+
+
+def generate(root: Path, recipe: Recipe, scenes: int, point_clouds: bool = False, jobs: int = DEFAULT_JOBS) -> list[int]:
+    """Bring `root` up to `scenes` scenes, and return those that had to be rendered."""
+    settings = asdict(recipe) | {"backgrounds": [path.name for path in recipe.backgrounds], "point_clouds": point_clouds}
+    claim_resumable(root / bop.MANIFEST, {"format_version": bop.FORMAT_VERSION, "simulated": True, **settings})
+    bop.write_models(root)
+    missing = [index for index in range(scenes) if not bop.scene_folder(root, index).exists()]
+    waiting = iter(missing)
+    running: set[Future[None]] = set()
+    with (
+        tqdm(total=scenes * recipe.views, initial=(scenes - len(missing)) * recipe.views, unit="frame", smoothing=0) as bar,
+        ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker) as pool,
+    ):
+        # Nothing is queued ahead, so that an interrupt doesn't wait for it.
+        while running := running | {
+            pool.submit(_render_scene, root, recipe, index, point_clouds) for index in islice(waiting, jobs - len(running))
+        }:
+            done, running = wait(running, return_when=FIRST_COMPLETED)
+            for future in done:
+                future.result()
+                bar.update(recipe.views)
+    return missing
+
+
+def bare_frame_rate(recipe: Recipe, scenes: list[int]) -> float:
+    """What Gazebo does from each scene's first view with nothing to wait for: no loading, labelling or saving."""
+    seconds = 0.0
+    for index in tqdm(scenes, unit="scene"):
+        scene = make_scene(recipe, index)
+        with Gazebo(scene) as gazebo:
+            gazebo.step(2)
+            started = time.monotonic()
+            gazebo.step(recipe.views)
+            seconds += time.monotonic() - started
+    return len(scenes) * recipe.views / seconds
+
+
+def _start_worker() -> None:
+    die_with_parent()
+    cv2.setNumThreads(1)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def _render_scene(root: Path, recipe: Recipe, index: int, point_clouds: bool) -> None:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        scene = make_scene(recipe, index)
+        for attempt in range(1, _ATTEMPTS + 1):
+            try:
+                writer = bop.SceneWriter(bop.scene_folder(root, index), point_clouds)
+                with Gazebo(scene) as gazebo:
+                    for view in scene.views:
+                        writer.add(label_view(scene, view, *gazebo.render(view)))
+                return writer.finish()
+            except GazeboError:
+                if attempt == _ATTEMPTS:
+                    raise
+    finally:
+        # An idle worker would answer Ctrl-C with a traceback.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
