@@ -22,6 +22,8 @@ HOME = Path(os.environ.get("FRUITPOSE_HOME") or ROOT / ".run").resolve()
 PREFIX = HOME / "env"
 _SITE = PREFIX / "lib/python3.11/site-packages"
 _RATTLER = "py-rattler==0.30.0"
+# A GPU's own driver comes first, and then the software renderer that we install.
+_EGL_DRIVERS = ("/etc", "/usr/share", PREFIX / "share")
 _ACTIVATED = HOME / "activated.json"
 # What a sourced ROS, Gazebo, conda or virtual environment leaves in the shell. Network settings stay.
 _FOREIGN = re.compile(
@@ -37,7 +39,9 @@ class SetupError(Exception):
 def prepare() -> dict[str, str]:
     """Do whichever steps are out of date, and return the environment variables to run commands with."""
     if re.search(r"\s", str(HOME)):
-        raise SetupError(f"conda packages can't be installed under '{HOME}'; set FRUITPOSE_HOME to a path without spaces")
+        raise SetupError(
+            f"conda packages can't be installed under '{HOME}'; set FRUITPOSE_HOME to a path without spaces"
+        )
     HOME.mkdir(parents=True, exist_ok=True)
     (HOME / "COLCON_IGNORE").touch()
     conda, pip = _pinned("  - "), _pinned("      - ")
@@ -72,15 +76,23 @@ def _contents(folder: Path, pattern: str) -> list[bytes]:
 
 def _workspace_inputs() -> object:
     """Sources are linked rather than copied, so only these call for a new build."""
-    linked = sorted(path for pattern in ("launch/*.py", "config/*", "src/*/scripts/*") for path in ROOT.glob(pattern))
-    return linked, _contents(ROOT, "src/*/CMakeLists.txt"), _contents(ROOT, "src/*/package.xml"), _contents(ROOT, "env/*.py")
+    files = (path for folder in ("launch", "config", "src") for path in (ROOT / folder).rglob("[!.]*"))
+    linked = sorted(path for path in files if "__pycache__" not in path.parts)
+    return (
+        linked,
+        _contents(ROOT, "src/*/CMakeLists.txt"),
+        _contents(ROOT, "src/*/package.xml"),
+        _contents(ROOT, "env/*.py"),
+    )
 
 
 def _shell() -> dict[str, str]:
     kept = {name: value for name, value in os.environ.items() if not _FOREIGN.fullmatch(name)}
     sourced = {os.path.join(prefix, "bin") for prefix in os.environ.get("AMENT_PREFIX_PATH", "").split(":") if prefix}
     folders = os.environ.get("PATH", os.defpath).split(":")
-    kept["PATH"] = ":".join(folder for folder in folders if folder not in sourced and not folder.startswith("/opt/ros/"))
+    kept["PATH"] = ":".join(
+        folder for folder in folders if folder not in sourced and not folder.startswith("/opt/ros/")
+    )
     return {**kept, "PYTHONNOUSERSITE": "1"}
 
 
@@ -99,7 +111,7 @@ def _activate(*setups: Path) -> dict[str, str]:
         # The ROS wheels would set the library path by restarting Python, which aborts Gazebo.
         "_ROS_WHEELS_BOOTSTRAP_COMPLETE": "1",
         "LD_LIBRARY_PATH": ":".join(map(str, [PREFIX / "lib", *sorted(_SITE.glob("ros_*.libs"))])),
-        "__EGL_VENDOR_LIBRARY_DIRS": f"/etc/glvnd/egl_vendor.d:/usr/share/glvnd/egl_vendor.d:{PREFIX}/share/glvnd/egl_vendor.d",
+        "__EGL_VENDOR_LIBRARY_DIRS": ":".join(f"{root}/glvnd/egl_vendor.d" for root in _EGL_DRIVERS),
     }
     scripts = [*sorted(PREFIX.glob("etc/conda/activate.d/*.sh")), *setups]
     dump = "for script; do . \"$script\" >&2; done; python -c 'import json, os; print(json.dumps(dict(os.environ)))'"
@@ -124,7 +136,12 @@ def _micromamba() -> str | Path:
     else:
         _call(sys.executable, "-m", "venv", tools)
     _call(python, "-m", "pip", "install", "--target", tools / "rattler", _RATTLER)
-    _call(python, ROOT / "env/get_micromamba.py", tools / "micromamba", env={**_shell(), "PYTHONPATH": str(tools / "rattler")})
+    _call(
+        python,
+        ROOT / "env/get_micromamba.py",
+        tools / "micromamba",
+        env={**_shell(), "PYTHONPATH": str(tools / "rattler")},
+    )
     return tools / "micromamba/bin/micromamba"
 
 
@@ -137,7 +154,16 @@ def _install_conda(packages: list[str]) -> None:
 
 def _install_pip(packages: list[str]) -> None:
     env = {**_shell(), "_ROS_WHEELS_BOOTSTRAP_COMPLETE": "1"}
-    _call(PREFIX / "bin/python", "-m", "pip", "install", "--no-warn-script-location", "--root-user-action=ignore", *packages, env=env)
+    _call(
+        PREFIX / "bin/python",
+        "-m",
+        "pip",
+        "install",
+        "--no-warn-script-location",
+        "--root-user-action=ignore",
+        *packages,
+        env=env,
+    )
     # The wheels' CMake files name the Python of the machine that built them.
     for path in PREFIX.glob("share/**/*.cmake"):
         if b"/opt/python/cp311-cp311" in (text := path.read_bytes()):
@@ -148,10 +174,16 @@ def _colcon(name: str, sources: Path, *underlays: Path) -> None:
     base = HOME / "colcon" / name
     shutil.rmtree(base, ignore_errors=True)
     _call(
-        *("colcon", "--log-base", base / "log", "build", "--base-paths", *sorted(sources.iterdir())),
+        *("colcon", "--log-base", base / "log", "build", "--base-paths", sources),
         *("--build-base", base / "build", "--install-base", base / "install", "--merge-install", "--symlink-install"),
-        *("--cmake-args", "--no-warn-unused-cli", "-Wno-dev", "-DBUILD_TESTING=OFF", f"-DPython3_EXECUTABLE={PREFIX}/bin/python"),
-        env=_over_shell(_activate(*underlays)),
+        *(
+            "--cmake-args",
+            "--no-warn-unused-cli",
+            "-Wno-dev",
+            "-DBUILD_TESTING=OFF",
+            f"-DPython3_EXECUTABLE={PREFIX}/bin/python",
+        ),
+        env={**_over_shell(_activate(*underlays)), "COLCON_LOG_LEVEL": "error"},
     )
 
 

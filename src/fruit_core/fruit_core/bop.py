@@ -76,7 +76,9 @@ class SceneWriter:
         self._save(f"instances/{number:06d}.png", capture.instances)
         if self._point_clouds:
             points = DepthImage(capture.depth, capture.camera).points()
-            trimesh.PointCloud(points * _MM, capture.rgb[capture.depth > 0]).export(self._scratch / f"points/{number:06d}.ply")
+            trimesh.PointCloud(points * _MM, capture.rgb[capture.depth > 0]).export(
+                self._scratch / f"points/{number:06d}.ply"
+            )
         infos = []
         for index, (fruit, outline) in enumerate(zip(capture.fruits, capture.outline_boxes, strict=True)):
             mask = (capture.instances == 2 * fruit.instance + 1).view(np.uint8)

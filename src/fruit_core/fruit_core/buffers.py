@@ -71,4 +71,6 @@ def _pixels(image: RawImage, kind: np.dtype[np.generic], channels: int) -> Array
             f"truncated image: {len(image.data)} bytes with step {image.step} "
             f"can't hold {image.width}x{image.height} {image.encoding}"
         )
-    return np.ndarray((image.height, image.width, channels), kind, image.data, strides=(image.step, pixel, kind.itemsize))
+    return np.ndarray(
+        (image.height, image.width, channels), kind, image.data, strides=(image.step, pixel, kind.itemsize)
+    )

@@ -111,7 +111,7 @@ class Camera:
     def rays(self, pixels: Array) -> Array:
         """The points (..., 3) at z = 1 that project to pixels (..., 2)."""
         if not self._distorts or not pixels.size:
-            plane = (pixels - (self.cx, self.cy)) / (self.fx, self.fy)
+            plane: Array = (pixels - (self.cx, self.cy)) / (self.fx, self.fy)
         else:
             flat, distortion = pixels.reshape(-1, 1, 2).astype(float), np.array(self.distortion)
             if self.distortion_model == "equidistant":

@@ -11,7 +11,6 @@ from typing import Any, NoReturn, TypeAlias
 from fruit_core.errors import InputError
 from fruit_core.files import claim_file, write_json
 
-
 Commands: TypeAlias = "argparse._SubParsersAction[Any]"
 
 
@@ -37,6 +36,7 @@ def add_report_options(parser: argparse.ArgumentParser, action: Callable[[argpar
 
 def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None, *expected: type[Exception]) -> int:
     args = parser.parse_args(argv)
+    expected += (InputError, OSError)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         if args.json:
@@ -44,7 +44,7 @@ def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None, *ex
         report = args.action(args)
         if args.json:
             write_json(args.json, report)
-    except (InputError, OSError, *expected) as error:
+    except expected as error:
         print(f"{parser.prog}: {' '.join(str(error).split())}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -11,11 +11,12 @@ class InputError(ValueError):
 @contextmanager
 def blame(source: object, *kinds: type[Exception]) -> Iterator[None]:
     """Report what goes wrong while reading `source` as an InputError that names it."""
+    malformed: tuple[type[Exception], ...] = (ValueError, TypeError, IndexError, *kinds)
     try:
         yield
     except KeyError as error:
         raise InputError(f"{source}: no entry {error}") from error
     except OSError as error:
         raise InputError(f"{source}: {error.strerror or error}") from error
-    except (ValueError, TypeError, IndexError, *kinds) as error:
+    except malformed as error:
         raise InputError(f"{source}: {error}") from error

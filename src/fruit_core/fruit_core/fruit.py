@@ -48,7 +48,8 @@ def describe(category: str, ripeness: float, T_camera_fruit: Array, size: Array)
     position = " ".join(f"{value:+.3f}" for value in T_camera_fruit[:3, 3])
     axis = " ".join(f"{value:+.2f}" for value in T_camera_fruit[:3, 2])
     extent = "x".join(f"{1000 * value:.0f}" for value in size)
-    return f"{'ripe' if ripeness >= RIPE_FROM else 'unripe':<6} {category}  at {position} m  stem toward {axis}  {extent} mm"
+    state = "ripe" if ripeness >= RIPE_FROM else "unripe"
+    return f"{state:<6} {category}  at {position} m  stem toward {axis}  {extent} mm"
 
 
 def box_iou(a: Array, b: Array) -> Array:

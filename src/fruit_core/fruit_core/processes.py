@@ -21,7 +21,9 @@ def die_with_parent(how: int = signal.SIGKILL) -> None:
 def child_process(command: Sequence[str], grace: float = 10, **options: Any) -> Iterator[subprocess.Popen[bytes]]:
     """Run `command` in a group of its own. On leaving, interrupt the group, and kill it after `grace` seconds."""
     farewell = partial(die_with_parent, signal.SIGTERM)
-    process = subprocess.Popen(command, start_new_session=True, stdin=subprocess.DEVNULL, preexec_fn=farewell, **options)
+    process = subprocess.Popen(
+        command, start_new_session=True, stdin=subprocess.DEVNULL, preexec_fn=farewell, **options
+    )
     try:
         yield process
     finally:

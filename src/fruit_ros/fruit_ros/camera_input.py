@@ -87,6 +87,8 @@ class CameraInput:
         if camera is None:
             self._health.dropped += 1
             return
-        self._on_frame(CameraFrame(message.header, rgb, camera, self._depth.take(message.header) if self._depth else None))
+        self._on_frame(
+            CameraFrame(message.header, rgb, camera, self._depth.take(message.header) if self._depth else None)
+        )
         age = self._node.get_clock().now().nanoseconds * 1e-9 - seconds(message.header.stamp)
         self._health.frame_done(time.monotonic() - started, age)

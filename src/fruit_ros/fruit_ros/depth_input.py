@@ -52,10 +52,14 @@ class DepthInput:
         message = self._nearest(stamp)
         try:
             if not self.has(stamp):
-                raise InputError(f"stamps are {1000 * (seconds(message.header.stamp) - stamp):+.0f} ms off the colour image's")
+                raise InputError(
+                    f"stamps are {1000 * (seconds(message.header.stamp) - stamp):+.0f} ms off the colour image's"
+                )
             metres = decode_depth(message)
             camera = self._info.camera_for(metres)
-            return camera and self._in_frame(DepthImage(metres, camera), message.header.frame_id, colour.frame_id)
+            if camera is None:
+                return None
+            return self._in_frame(DepthImage(metres, camera), message.header.frame_id, colour.frame_id)
         except InputError as error:
             self._health.problem(DEPTH, f"{error}, so distances come from RGB alone")
             return None

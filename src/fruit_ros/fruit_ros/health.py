@@ -36,7 +36,12 @@ class Health:
         now = time.monotonic()
         problems = [text for seen, text in self._problems.values() if now - seen < _PROBLEM_LASTS]
         recent = [frame for frame in self._frames if now - frame[0] < _WINDOW]
-        values = {**self._facts, "rate_hz": "0", "dropped_frames": str(self.dropped), "skipped_frames": str(self.skipped)}
+        values = {
+            **self._facts,
+            "rate_hz": "0",
+            "dropped_frames": str(self.dropped),
+            "skipped_frames": str(self.skipped),
+        }
         if recent:
             times, work, latency = zip(*recent, strict=True)
             values["rate_hz"] = f"{(len(times) - 1) / max(times[-1] - times[0], 1e-9):.1f}"

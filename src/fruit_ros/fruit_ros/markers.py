@@ -12,7 +12,9 @@ from fruit_ros.messages import to_poses, to_vector
 
 def to_markers(header: Header, fruits: Sequence[Fruit]) -> MarkerArray:
     markers = [Marker(header=header, action=Marker.DELETEALL)]
-    for index, (fruit, pose) in enumerate(zip(fruits, to_poses([fruit.T_camera_fruit for fruit in fruits]), strict=True)):
+    for index, (fruit, pose) in enumerate(
+        zip(fruits, to_poses([fruit.T_camera_fruit for fruit in fruits]), strict=True)
+    ):
         shared = {"header": header, "id": index, "pose": pose}
         skin = ColorRGBA(r=0.6 + 0.3 * fruit.ripeness, g=0.8 - 0.7 * fruit.ripeness, b=0.15, a=0.9)
         markers.append(Marker(ns="body", type=Marker.SPHERE, scale=to_vector(fruit.size), color=skin, **shared))

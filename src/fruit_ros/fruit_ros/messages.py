@@ -34,7 +34,11 @@ def to_poses(transforms: Sequence[Array]) -> list[Pose]:
 
 def to_matrix(message: Pose | Transform) -> Array:
     """Raises InputError for a pose that is not one, such as a quaternion left at zero."""
-    p, q = (message.position, message.orientation) if isinstance(message, Pose) else (message.translation, message.rotation)
+    p, q = (
+        (message.position, message.orientation)
+        if isinstance(message, Pose)
+        else (message.translation, message.rotation)
+    )
     position, turn = [p.x, p.y, p.z], [q.x, q.y, q.z, q.w]
     if not (np.isfinite(position + turn).all() and any(turn)):
         raise InputError(f"not a pose: position {position}, quaternion {turn}")
@@ -42,7 +46,9 @@ def to_matrix(message: Pose | Transform) -> Array:
 
 
 def to_transform(header: Header, child: str, T_parent_child: Array) -> TransformStamped:
-    transform = Transform(translation=to_vector(T_parent_child[:3, 3]), rotation=to_poses([T_parent_child])[0].orientation)
+    transform = Transform(
+        translation=to_vector(T_parent_child[:3, 3]), rotation=to_poses([T_parent_child])[0].orientation
+    )
     return TransformStamped(header=header, child_frame_id=child, transform=transform)
 
 

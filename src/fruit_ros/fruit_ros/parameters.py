@@ -13,7 +13,9 @@ from fruit_core.errors import InputError
 Settings = TypeVar("Settings")
 
 
-def parameter(default: Any, description: str, within: tuple[float, float] | None = None, choices: Sequence[str] = ()) -> Any:
+def parameter(
+    default: Any, description: str, within: tuple[float, float] | None = None, choices: Sequence[str] = ()
+) -> Any:
     return field(default=default, metadata={"description": description, "within": within, "choices": choices})
 
 
@@ -29,7 +31,11 @@ def declare(node: Node, settings: type[Settings]) -> Settings:
         )
         value = node.declare_parameter(spec.name, spec.default, descriptor).value
         value = float(value) if kind is float and type(value) is int else value
-        if type(value) is not kind or (within and not within[0] <= value <= within[1]) or (choices and value not in choices):
+        if (
+            type(value) is not kind
+            or (within and not within[0] <= value <= within[1])
+            or (choices and value not in choices)
+        ):
             raise InputError(f"parameter {spec.name} must be {limits or 'a ' + kind.__name__}, not {value!r}")
         values[spec.name] = value
     # rclpy has no public list of the overrides that nothing declared.

@@ -15,6 +15,7 @@ from fruit_core.errors import InputError
 
 def spin(name: str, set_up: Callable[[Node, ExitStack], object], *expected: type[Exception]) -> int:
     """Run a node until SIGINT or SIGTERM, and give its exit status. `set_up` leaves its clean-up on the stack."""
+    expected += (InputError, OSError)
     stopping: list[int] = []
     # A signal only sets a flag, so no callback or clean-up is cut short, even by a second Ctrl-C.
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -29,7 +30,7 @@ def spin(name: str, set_up: Callable[[Node, ExitStack], object], *expected: type
             executor.add_node(node)
             while not stopping:
                 executor.spin_once(timeout_sec=0.2)
-    except (InputError, OSError, *expected) as error:
+    except expected as error:
         print(f"{name}: {error}", file=sys.stderr)
         return 1
     return 0

@@ -41,12 +41,13 @@ class Follower:
             self._policies = policies
             if self._subscription:
                 self._node.destroy_subscription(self._subscription)
+            hear: Callable[..., None] = self._hear
             qos = QoSProfile(
                 depth=1,
                 reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
                 durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
             )
-            self._subscription = self._node.create_subscription(self._kind, self.topic, self._hear, qos) if wanted else None
+            self._subscription = self._node.create_subscription(self._kind, self.topic, hear, qos) if wanted else None
         return bool(offers)
 
     def _hear(self, message: Any, info: dict[str, Any]) -> None:

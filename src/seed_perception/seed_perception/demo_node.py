@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -52,19 +53,20 @@ class _Viewer:
     def photos(self, paths: Sequence[Path]) -> Iterator[_Result]:
         images = self._node.create_publisher(Image, topics.COLOUR, 1)
         infos = self._node.create_publisher(CameraInfo, topics.COLOUR_INFO, 1)
+
+        def send(image: Image, info: CameraInfo) -> None:
+            infos.publish(info)
+            # The node must have this photo's intrinsics before the photo.
+            time.sleep(0.1)
+            images.publish(image)
+
         for path in paths:
             rgb, camera = read_photo(path)
             scale = min(1, _LONGEST_PHOTO_SIDE / max(rgb.shape))
             rgb = resize(rgb, round(camera.width * scale), round(camera.height * scale))
             header = Header(stamp=self._node.get_clock().now().to_msg(), frame_id="camera_color_optical_frame")
-
-            def send(image: Image = to_image(header, rgb), info: CameraInfo = to_camera_info(header, camera)) -> None:
-                infos.publish(info)
-                # The node must have this photo's intrinsics before the photo.
-                time.sleep(0.1)
-                images.publish(image)
-
-            while (result := self._next(send))[0].header.stamp != header.stamp:
+            prompt = partial(send, to_image(header, rgb), to_camera_info(header, camera))
+            while (result := self._next(prompt))[0].header.stamp != header.stamp:
                 pass
             yield result
 
@@ -96,9 +98,13 @@ def _demo(args: argparse.Namespace) -> dict[str, Any]:
     out = args.out or next(path for path in unused_names if not path.exists())
     claim_file(out, args.overwrite)
     model = str(args.model or "")
-    commands = [node.command(model=model, use_depth=not args.photos) for node in read_graph("seed_perception", "perception")]
+    commands = [
+        node.command(model=model, use_depth=not args.photos) for node in read_graph("seed_perception", "perception")
+    ]
     if not args.photos:
-        commands += [node.command(sweep=True, seed=args.seed, gui=args.gui) for node in read_graph("straw6d_sim", "sim")]
+        commands += [
+            node.command(sweep=True, seed=args.seed, gui=args.gui) for node in read_graph("straw6d_sim", "sim")
+        ]
     print("Starting the perception node" + ("." if args.photos else " and Gazebo. Ctrl-C stops."), flush=True)
     pictures, frames = [], []
     with suppress(KeyboardInterrupt), ExitStack() as stack:
@@ -141,6 +147,8 @@ def main() -> int:
     parser.add_argument("--seed", type=number(int, 0), default=0, help="chooses the scene")
     parser.add_argument("--gui", action="store_true", help="open the Gazebo window")
     parser.add_argument("--model", type=Path, metavar="DIR", help="a model folder (default: the shipped one)")
-    parser.add_argument("--out", type=Path, metavar="FILE", help="the animation (default: demo.gif, or demo-2.gif, ...)")
+    parser.add_argument(
+        "--out", type=Path, metavar="FILE", help="the animation (default: demo.gif, or demo-2.gif, ...)"
+    )
     add_report_options(parser, _demo)
     return run_command(parser, None)

@@ -75,9 +75,9 @@ class Detector:
             raise InputError("the image must be a uint8 RGB array of shape (height, width, 3)")
         height, width = rgb.shape[:2]
         camera = camera.resized(width, height) if camera else Camera.assumed(width, height)
-        found = self._distinct(self.runtime.find(rgb, self.input_pixels, self.min_score))
+        found = distinct(self.runtime.find(rgb, self.input_pixels, self.min_score), self.min_score)
         poses = solve_poses(camera.rays(found.keypoints - 0.5), found.size)
-        solved = np.isfinite(poses[:, 2, 3])
+        solved = np.isfinite(poses[:, 2, 3]) & self._wanted[found.category]
         found, poses = found.rows(solved), poses[solved]
         axisymmetric, size = _AXISYMMETRIC[found.category], found.size.astype(float)
         poses[axisymmetric, :3, :3] = facing(poses[axisymmetric, :3, :3], poses[axisymmetric, :3, 3])
@@ -105,7 +105,9 @@ class Detector:
             for row in range(len(poses))
         ]
 
-    def _distinct(self, found: Candidates) -> Candidates:
-        xywh = np.hstack([found.box[:, :2], found.box[:, 2:] - found.box[:, :2]])
-        scores = found.score * (self._wanted[found.category] & (xywh[:, 2:] >= 1).all(1))
-        return found.rows(np.array(cv2.dnn.NMSBoxes(xywh.tolist(), scores.tolist(), self.min_score, _SAME_FRUIT_IOU), int))
+
+def distinct(found: Candidates, min_score: float) -> Candidates:
+    """The best candidate for each fruit, best first."""
+    xywh = np.hstack([found.box[:, :2], found.box[:, 2:] - found.box[:, :2]])
+    scores = found.score * (xywh[:, 2:] >= 1).all(1)
+    return found.rows(np.array(cv2.dnn.NMSBoxes(xywh.tolist(), scores.tolist(), min_score, _SAME_FRUIT_IOU), int))

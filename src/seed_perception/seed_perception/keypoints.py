@@ -45,7 +45,9 @@ def solve_poses(rays: Array, size: Array) -> Array:
             scaled = flat * (1 + relative_depth)
             scaled -= scaled.mean(1, keepdims=True)
             # The box's second moments are diagonal, so the affine fit is a product.
-            u, _, vt = np.linalg.svd(np.nan_to_num(scaled.swapaxes(1, 2) @ CORNERS / size[:, None]), full_matrices=False)
+            u, _, vt = np.linalg.svd(
+                np.nan_to_num(scaled.swapaxes(1, 2) @ CORNERS / size[:, None]), full_matrices=False
+            )
             rows = u @ vt
             R_view_fruit = np.concatenate([rows, np.cross(rows[:, :1], rows[:, 1:])], axis=1)
             turned = corners @ R_view_fruit.swapaxes(1, 2)

@@ -27,7 +27,9 @@ class Settings:
     min_score: float = parameter(MIN_SCORE, "The least score that is published", within=(0, 1))
     categories: str = parameter("", "Those to publish, separated by commas; empty for all")
     provider: str = parameter("auto", "Where the network runs", choices=PROVIDERS)
-    input_pixels: int = parameter(0, "The area that images are scaled down to; 0 for the model's", (0, MAX_INPUT_PIXELS))
+    input_pixels: int = parameter(
+        0, "The area that images are scaled down to; 0 for the model's", (0, MAX_INPUT_PIXELS)
+    )
     threads: int = parameter(0, "For the network; 0 uses up to four cores", within=(0, 256))
     use_depth: bool = parameter(True, "Correct distance and size from the depth topic")
 

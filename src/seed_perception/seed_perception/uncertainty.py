@@ -17,11 +17,15 @@ def pose_covariances(
     T_camera_fruit: Array, size: Array, confidence: Array, range_doubt: Array, depth_doubt: Array, axisymmetric: Array
 ) -> Array:
     """(n, 6, 6) over x, y, z and rotation about the camera's axes. Doubts are metres along the ray and along z."""
-    along_ray, along_axis = (v[:, :, None] * v[:, None] for v in (unit(T_camera_fruit[:, :3, 3]), T_camera_fruit[:, :3, 2]))
+    along_ray, along_axis = (
+        v[:, :, None] * v[:, None] for v in (unit(T_camera_fruit[:, :3, 3]), T_camera_fruit[:, :3, 2])
+    )
     sideways = (_SIDEWAYS_SIZES * size.mean(1) * (1.5 - confidence)) ** 2
     tilt = np.interp(confidence, (0, 1), _AXIS_RADIANS) ** 2
     covariances = np.zeros((len(size), 6, 6))
     covariances[:, :3, :3] = sideways[:, None, None] * np.eye(3) + range_doubt[:, None, None] ** 2 * along_ray
     covariances[:, 2, 2] += depth_doubt**2
-    covariances[:, 3:, 3:] = tilt[:, None, None] * np.eye(3) + (_UNKNOWN_SPIN * axisymmetric)[:, None, None] * along_axis
+    covariances[:, 3:, 3:] = (
+        tilt[:, None, None] * np.eye(3) + (_UNKNOWN_SPIN * axisymmetric)[:, None, None] * along_axis
+    )
     return covariances

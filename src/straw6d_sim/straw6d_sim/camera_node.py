@@ -38,7 +38,9 @@ class Settings:
     focal_length: float = parameter(700.0, "Pixels", within=(50, 20000))
     rate: float = parameter(10.0, "Frames a second at most, unless carried", within=(0.1, 120))
     sweep: bool = parameter(False, "Move to and fro along the row until a pose arrives")
-    carried: bool = parameter(False, "An arm publishes camera/pose and TF: render once for each pose, and publish no TF")
+    carried: bool = parameter(
+        False, "An arm publishes camera/pose and TF: render once for each pose, and publish no TF"
+    )
     depth_noise: bool = parameter(True, "Give depth 2 mm of noise, holes and smeared edges")
     world_frame: str = parameter("world", "The frame of the scene and of camera/pose")
     camera_frame: str = parameter("camera_color_optical_frame", "The frame of the images")

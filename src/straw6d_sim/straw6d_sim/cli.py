@@ -42,7 +42,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _add_recipe_options(parser: argparse.ArgumentParser, scenes: int, views: int, most: int = 100_000) -> None:
     parser.add_argument("--scenes", type=number(int, 1, most), default=scenes, help="default: %(default)s")
-    parser.add_argument("--views", type=number(int, 1, most), default=views, help="of each scene (default: %(default)s)")
+    parser.add_argument(
+        "--views", type=number(int, 1, most), default=views, help="of each scene (default: %(default)s)"
+    )
     parser.add_argument("--seed", type=number(int, 0), default=0)
     parser.add_argument("--preset", choices=PRESETS, default="varied", help="paper: Straw6D's camera and statistics")
     parser.add_argument("--layout", choices=LAYOUTS, help="only this one (default: the preset's mix)")
@@ -75,7 +77,9 @@ def _preview(args: argparse.Namespace) -> dict[str, Any]:
         scene = make_scene(recipe, index)
         with Gazebo(scene) as gazebo:
             captures = [label_view(scene, view, *gazebo.render(view)) for view in scene.views]
-        rows.append(np.hstack([draw_fruits(one.rgb, one.camera, one.fruits if args.labels else []) for one in captures]))
+        rows.append(
+            np.hstack([draw_fruits(one.rgb, one.camera, one.fruits if args.labels else []) for one in captures])
+        )
     with blame(args.out):
         Image.fromarray(np.vstack(rows)).save(args.out, quality=92)
     print(f"Saved {args.out}")

@@ -26,7 +26,13 @@ class Foliage:
         sepal = between(rng, (62, 112, 44), (104, 148, 52), (146, 170, 70))
         leaves = [leaf * 0.4, leaf * 0.62, leaf * 0.85, leaf, mix(leaf, young, 0.45), young]
         leaves += [between(rng, (176, 160, 60), (120, 80, 44), (140, 52, 36)), mix(leaf, (160, 186, 140), 0.5)]
-        plain = [stem, mix(stem, (140, 84, 56), rng.uniform(0, 0.7)), sepal, mix(sepal, stem, 0.6), (245, 245, 236)]
+        plain = [
+            stem,
+            mix(stem, (140, 84, 56), rng.uniform(0, 0.7)),
+            sepal,
+            mix(sepal, stem, 0.6),
+            np.array([245, 245, 236]),
+        ]
         tiles = [self._veined(colour) for colour in leaves] + [self._mottled(colour, 0.06, 5) for colour in plain]
         self._atlas = Atlas([*tiles, self._mottled(between(rng, (226, 196, 50), (176, 176, 50)), 0.2, 20)])
         self.material = Material(self._atlas.image, roughness=rng.uniform(0.35, 0.7))
@@ -96,7 +102,7 @@ class Foliage:
     def _two_sided(self, sheet: Mesh, front: int, back: int) -> Mesh:
         return Mesh.merged([self._atlas.wrap(sheet, front), self._atlas.wrap(sheet.flipped(), back)])
 
-    def _mottled(self, colour: Array | tuple[int, int, int], strength: float, cells: int) -> Array:
+    def _mottled(self, colour: Array, strength: float, cells: int) -> Array:
         return np.asarray(colour, np.float32) * (1 + strength * noise(self._rng, _TILE, cells))[..., None]
 
     def _veined(self, colour: Array) -> Array:

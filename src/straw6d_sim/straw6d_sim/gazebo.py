@@ -84,9 +84,7 @@ class Gazebo:
     def render(self, T_world_camera: Array) -> tuple[Array, Array, Array]:
         """Colour, depth in metres (zero for none) and the instance image of one view."""
         T = T_world_camera @ sdf.T_OPTICAL_GAZEBO
-        position, orientation = (
-            dict(zip("xyzw", values, strict=False)) for values in (T[:3, 3], quaternion_xyzw(T))
-        )
+        position, orientation = (dict(zip("xyzw", values, strict=False)) for values in (T[:3, 3], quaternion_xyzw(T)))
         pose = _message("pose", "Pose")(name=sdf.RIG, position=position, orientation=orientation)
         self._wait(lambda: self._request("set_pose/blocking", pose, wait_ms=2000))
         self.step()

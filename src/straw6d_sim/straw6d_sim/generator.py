@@ -24,21 +24,29 @@ DEFAULT_JOBS = min(len(os.sched_getaffinity(0)) + 1, 8)
 _ATTEMPTS = 3
 
 
-def generate(root: Path, recipe: Recipe, scenes: int, point_clouds: bool = False, jobs: int = DEFAULT_JOBS) -> list[int]:
+def generate(
+    root: Path, recipe: Recipe, scenes: int, point_clouds: bool = False, jobs: int = DEFAULT_JOBS
+) -> list[int]:
     """Bring `root` up to `scenes` scenes, and return those that had to be rendered."""
-    settings = asdict(recipe) | {"backgrounds": [path.name for path in recipe.backgrounds], "point_clouds": point_clouds}
+    settings = asdict(recipe) | {
+        "backgrounds": [path.name for path in recipe.backgrounds],
+        "point_clouds": point_clouds,
+    }
     claim_resumable(root / bop.MANIFEST, {"format_version": bop.FORMAT_VERSION, "simulated": True, **settings})
     bop.write_models(root)
     missing = [index for index in range(scenes) if not bop.scene_folder(root, index).exists()]
     waiting = iter(missing)
     running: set[Future[None]] = set()
     with (
-        tqdm(total=scenes * recipe.views, initial=(scenes - len(missing)) * recipe.views, unit="frame", smoothing=0) as bar,
+        tqdm(
+            total=scenes * recipe.views, initial=(scenes - len(missing)) * recipe.views, unit="frame", smoothing=0
+        ) as bar,
         ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker) as pool,
     ):
         # Nothing is queued ahead, so that an interrupt doesn't wait for it.
         while running := running | {
-            pool.submit(_render_scene, root, recipe, index, point_clouds) for index in islice(waiting, jobs - len(running))
+            pool.submit(_render_scene, root, recipe, index, point_clouds)
+            for index in islice(waiting, jobs - len(running))
         }:
             done, running = wait(running, return_when=FIRST_COMPLETED)
             for future in done:

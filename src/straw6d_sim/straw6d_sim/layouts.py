@@ -43,7 +43,7 @@ class _Stage:
 def _bed(rng: Generator, nursery: Nursery, around: Surroundings, sparse: bool) -> _Stage:
     spacing, half_width = rng.uniform(0.27, 0.34), rng.uniform(0.33, 0.42)
     crowns = [np.array([(i - 1.25) * spacing / 2 - 0.15, 0.14 * (-1) ** i, 0]) for i in range(6)]
-    counts = rng.integers(2, 6, 6) if sparse else rng.integers(6, 16, 6)
+    counts = rng.integers(3, 6, 6) if sparse else rng.integers(6, 16, 6)
     plants = [nursery.on_bed(crown, count) for crown, count in zip(crowns, counts, strict=True)]
     scenery = [*plants, around.bed(3, half_width), around.ground(-0.15, 0.8), around.backdrop()]
     return _Stage(scenery, 180, (50, 90) if sparse else (20, 90))
@@ -90,7 +90,7 @@ def make_scene(recipe: Recipe, index: int) -> Scene:
     for _ in range(recipe.views):
         # In the varied preset a 30 mm berry is 18 to 130 pixels long, and now and then fills the view.
         pixels = 18 * 7.2 ** rng.beta(1.6, 1.8) * rng.choice([1, 2.5], p=[0.93, 0.07])
-        distance = rng.uniform(0.2, 0.42) if paper else float(np.clip(camera.fx * 0.03 / pixels, 0.08, 1.5))
+        distance = rng.uniform(0.13, 0.42) if paper else float(np.clip(camera.fx * 0.03 / pixels, 0.08, 1.5))
         views.append(_view(rng, stage, fruits, distance))
     return Scene(fruits, stage.scenery, lights, ambient, camera, views)
 
@@ -102,7 +102,9 @@ def _view(rng: Generator, stage: _Stage, fruits: list[SceneFruit], distance: flo
         # From further away, aim nearer the middle of the crop so that it fills the view.
         inward = min(distance, 0.6)
         target = (1 - inward) * rng.choice(centres) + inward * centres.mean(0) + UP * 0.05 * distance
-        azimuth, elevation = np.radians(rng.uniform((-stage.azimuth, stage.elevation[0]), (stage.azimuth, stage.elevation[1])))
+        azimuth, elevation = np.radians(
+            rng.uniform((-stage.azimuth, stage.elevation[0]), (stage.azimuth, stage.elevation[1]))
+        )
         back = np.array([np.sin(azimuth) * np.cos(elevation), -np.cos(azimuth) * np.cos(elevation), np.sin(elevation)])
         eye = target + back * distance
         if np.linalg.norm(centres - eye, axis=1).min() > _NEAREST_LENS:

@@ -53,7 +53,9 @@ class Nursery:
         meshes = self._leaves(crown, int(rng.integers(13, 20)), edge + rng.uniform(0.02, 0.08), rng.uniform(0.12, 0.24))
         for _ in range(rng.binomial(7, self._drooping)):
             base = crown + [rng.normal(0, 0.07), -edge - rng.uniform(0.005, 0.06), rng.uniform(-0.1, 0.07)]
-            meshes += self._leaf(crown, base, rng.normal([0, -1, 0.4], 0.45), rng.normal([0, -0.3, -1], 0.5), rng.random())
+            meshes += self._leaf(
+                crown, base, rng.normal([0, -1, 0.4], 0.45), rng.normal([0, -0.3, -1], 0.5), rng.random()
+            )
         for count in self._trusses(fruit_count):
             fork = crown + [rng.normal(0, 0.06), -edge - rng.uniform(0.015, 0.06), rng.uniform(-0.07, 0.12)]
 

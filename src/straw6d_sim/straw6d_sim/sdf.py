@@ -62,7 +62,9 @@ class _Assets:
         path, mesh = self._folder / f"{name}.glb", part.mesh
         # trimesh counts v from the bottom of the image.
         skin = trimesh.visual.TextureVisuals(mesh.uv * (1, -1) + (0, 1), trimesh.visual.material.PBRMaterial())
-        shape = trimesh.Trimesh(mesh.vertices, mesh.faces, vertex_normals=mesh.vertex_normals(), visual=skin, process=False)
+        shape = trimesh.Trimesh(
+            mesh.vertices, mesh.faces, vertex_normals=mesh.vertex_normals(), visual=skin, process=False
+        )
         shape.export(path, include_normals=True)
         if part.material not in self._materials:
             self._materials[part.material] = self._material(part.material)
@@ -73,7 +75,12 @@ class _Assets:
             "cast_shadows": int(not part.material.glows),
             "plugin": [_system("label", "Label", label=label)] if label else [],
         }
-        return {"@name": name, "static": 1, "pose": _pose(part.T_world_part), "link": {"@name": "link", "visual": visual}}
+        return {
+            "@name": name,
+            "static": 1,
+            "pose": _pose(part.T_world_part),
+            "link": {"@name": "link", "visual": visual},
+        }
 
     def _material(self, material: Material) -> dict[str, Any]:
         metal: dict[str, Any] = {"metalness": 0, "roughness": material.roughness}

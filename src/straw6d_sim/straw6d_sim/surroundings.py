@@ -64,7 +64,9 @@ class Surroundings:
         turn, rise = np.meshgrid(np.linspace(2 * np.pi, 0, 17), np.linspace(-np.pi / 2, np.pi / 2, 9))
         sphere = 4 * np.stack([np.cos(turn) * np.cos(rise), np.sin(turn) * np.cos(rise), np.sin(rise)], axis=-1)
         texture = self._photo(0.5, self._plain() if plain else self._greenhouse())
-        return Part(Mesh.from_grid(sphere, np.stack([turn * 2.5, -rise * 2.5], -1) / np.pi), Material(texture, glows=True))
+        return Part(
+            Mesh.from_grid(sphere, np.stack([turn * 2.5, -rise * 2.5], -1) / np.pi), Material(texture, glows=True)
+        )
 
     def daylight(self) -> tuple[list[Light], Array]:
         """The sun, a fill light from the viewer's side, and ambient light: from hard sunshine to overcast."""
@@ -81,7 +83,7 @@ class Surroundings:
     def _photo(self, chance: float, otherwise: Array) -> Array:
         if not self._photos or self._rng.random() > chance:
             return otherwise
-        photo = read_rgb(self._photos[self._rng.integers(len(self._photos))])
+        photo = read_rgb(self._photos[int(self._rng.integers(len(self._photos)))])
         return cv2.resize(photo, _SHAPE, interpolation=cv2.INTER_AREA)
 
     def _colour(self, *families: tuple[tuple[int, int, int], ...]) -> Array:
@@ -95,7 +97,7 @@ class Surroundings:
     def _earth(self) -> Array:
         """Soil, grass or straw."""
         rng = self._rng
-        grain = sum(noise(rng, _SHAPE, cells) for cells in (6, 24, 90, 256))
+        grain = np.sum([noise(rng, _SHAPE, cells) for cells in (6, 24, 90, 256)], axis=0)
         image = to_bytes(self._colour(_SOIL, _SOIL, _GRASS) * (1 + rng.uniform(0.05, 0.16) * grain)[..., None])
         for _ in range(rng.choice([10, 60, 1500])):
             start = rng.uniform(0, _SHAPE[0], 2)
@@ -107,7 +109,7 @@ class Surroundings:
         rng = self._rng
         creases = noise(rng, _SHAPE, (5, 60)) * noise(rng, _SHAPE, 5) + noise(rng, _SHAPE, 7)
         colour = self._colour(_WHITE, _WHITE, _WHITE, _BLACK, _BLACK, _CLAY, _GREEN_FILM)
-        image = to_bytes(colour + rng.uniform(2, 12) * np.rot90(creases, rng.integers(2))[..., None]).copy()
+        image = to_bytes(colour + rng.uniform(2, 12) * np.rot90(creases, int(rng.integers(2)))[..., None]).copy()
         if rng.random() < 0.3:
             image[:: rng.integers(6, 40)] //= 2
             image[:, :: rng.choice([9, 14, 512])] //= 2

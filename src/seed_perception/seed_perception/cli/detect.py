@@ -56,7 +56,9 @@ def _frame(detector: Detector, path: str, given: Camera | None, overlay: Path | 
     return {"image": path, "intrinsics_assumed": not given, "fruits": [asdict(fruit) for fruit in fruits]}
 
 
-def _given_camera(path: str, intrinsics: tuple[float, float, float, float] | None, calibrated: Camera | None) -> Camera | None:
+def _given_camera(
+    path: str, intrinsics: tuple[float, float, float, float] | None, calibrated: Camera | None
+) -> Camera | None:
     width, height = upright_size(Path(path))
     if intrinsics:
         with blame("--intrinsics"):

@@ -13,7 +13,9 @@ from seed_perception.runtime import PROVIDERS
 
 def add_detector_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", type=Path, metavar="DIR", help="a model folder (default: the shipped one)")
-    parser.add_argument("--min-score", type=number(float, 0, 1), default=MIN_SCORE, metavar="S", help="default: %(default)s")
+    parser.add_argument(
+        "--min-score", type=number(float, 0, 1), default=MIN_SCORE, metavar="S", help="default: %(default)s"
+    )
     parser.add_argument("--categories", type=names, metavar="LIST", help="report only these, separated by commas")
     parser.add_argument("--provider", choices=PROVIDERS, default="auto", help="where the network runs")
     parser.add_argument(
@@ -45,4 +47,6 @@ def needs_training_packages() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise InputError(f"{error.name} is not installed; use ./run, or install fruitpose with its `train` extra") from error
+        raise InputError(
+            f"{error.name} is not installed; use ./run, or install fruitpose with its `train` extra"
+        ) from error

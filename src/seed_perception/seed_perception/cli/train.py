@@ -6,10 +6,13 @@ from typing import Any
 
 from fruit_core.commands import Commands, add_command, number, print_report
 from fruit_core.errors import InputError
-from fruit_core.files import claim_file
+from fruit_core.files import claim_file, write_json
+from fruit_core.photo_sets import read_fruitless, read_photo_set
 from seed_perception.cli.options import add_classes_option, needs_training_packages
+from seed_perception.labelling import SURE, label_photos
 from seed_perception.model_folder import ONNX, SHIPPED
 from seed_perception.presets import PRESETS
+from seed_perception.runtime import Runtime
 
 _STEPS, _FINE_TUNING_STEPS = 20_000, 600
 
@@ -33,8 +36,29 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--seed", type=number(int, 0), default=0)
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
 
-    parser = add_command(commands, "export", _export, "Write a model's ONNX file from its weights, checked against PyTorch.")
+    parser = add_command(
+        commands, "export", _export, "Write a model's ONNX file from its weights, checked against PyTorch."
+    )
     parser.add_argument("model", type=Path, metavar="DIR", help="a model folder")
+
+    parser = add_command(commands, "label", _label, "Write model labels for photos, to check and then train on.")
+    parser.add_argument("photos", type=Path, metavar="PHOTOS", help="a folder of photos")
+    parser.add_argument("out", type=Path, metavar="OUT", help="the new COCO file")
+    parser.add_argument("--keep-labels", action="store_true", help="PHOTOS has some boxes: keep them and add the rest")
+    add_classes_option(parser)
+    parser.add_argument("--model", type=Path, default=SHIPPED, metavar="DIR", help="default: the shipped one")
+    parser.add_argument("--sure", type=number(float, 0, 1), default=SURE, help="weaker boxes are marked doubtful")
+
+
+def _label(args: argparse.Namespace) -> dict[str, Any]:
+    claim_file(args.out, args.overwrite)
+    photos = read_photo_set(args.photos, args.classes) if args.keep_labels else read_fruitless(args.photos)
+    coco = label_photos(Runtime(args.model / ONNX), photos, args.out, args.sure)
+    write_json(args.out, coco, indent=None)
+    doubtful = sum(entry["iscrowd"] for entry in coco["annotations"])
+    report = {"images": len(coco["images"]), "fruit": len(coco["annotations"]) - doubtful, "doubtful": doubtful}
+    print_report(report)
+    return report
 
 
 def _train(args: argparse.Namespace) -> dict[str, Any]:
@@ -47,7 +71,7 @@ def _train(args: argparse.Namespace) -> dict[str, Any]:
     plan = Plan(
         steps=args.steps or (_STEPS if args.synthetic else _FINE_TUNING_STEPS),
         preset=args.preset or "fast",
-        init=SHIPPED if init == "shipped" else init and Path(init),
+        init=SHIPPED if init == "shipped" else Path(init) if init else None,
         synthetic=tuple(args.synthetic),
         photos=tuple(args.photos),
         classes=tuple(args.classes),

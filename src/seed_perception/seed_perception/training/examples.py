@@ -54,7 +54,12 @@ def photo_examples(photos: PhotoSet) -> list[Example]:
     examples = []
     for photo in photos.photos:
         count = len(photo.boxes)
-        unposed = np.full((count, TURNS, 9, 2), np.nan, np.float32), np.ones((count, 3)), np.ones(count), np.zeros(count, int)
+        unposed = (
+            np.full((count, TURNS, 9, 2), np.nan, np.float32),
+            np.ones((count, 3)),
+            np.ones(count),
+            np.zeros(count, int),
+        )
         labels = Labels(photo.boxes, photo.categories, photo.ripeness, photo.doubtful, *unposed)
         examples.append(Example(photo.image, labels, ripe_only=photos.ripe_only))
     return examples

@@ -54,5 +54,8 @@ def _difference(deployed: Deployed, session: onnxruntime.InferenceSession, image
     # Rounding may break a tie between neighbouring peaks either way, so candidates are paired by their boxes.
     box = Candidates._fields.index("box")
     partner = np.abs(expected[box][:, None] - actual[box]).sum(-1).argmin(1)
-    errors = [np.abs(a - b[partner]).reshape(len(a), -1).max(1) / (1 + np.abs(a).max()) for a, b in zip(expected, actual, strict=True)]
+    errors = [
+        np.abs(a - b[partner]).reshape(len(a), -1).max(1) / (1 + np.abs(a).max())
+        for a, b in zip(expected, actual, strict=True)
+    ]
     return float(np.quantile(np.max(errors, axis=0), 0.95))

@@ -101,7 +101,9 @@ def _assign(network: Network, grid: Grid, batch: Batch) -> tuple[Tensor, Tensor,
     inside = offset.amax(-1) <= 1
     scores = grid.class_logits.sigmoid()
     unripe_guess = (grid.ripeness_logits < 0) & (scores.amax(-1) > 0.15)
-    counts = torch.zeros_like(grid.ripeness_logits).index_add_(0, batch.image, (inside & batch.doubtful[:, None]).float())
+    counts = torch.zeros_like(grid.ripeness_logits).index_add_(
+        0, batch.image, (inside & batch.doubtful[:, None]).float()
+    )
     counts = (counts == 0) & ~(batch.ripe_only[:, None] & unripe_guess)
 
     if preset.cell_offsets:

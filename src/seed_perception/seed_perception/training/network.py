@@ -127,4 +127,12 @@ class Deployed(nn.Module):
         score, confidence, ripeness = (
             values[row].sigmoid() for values in (logits, grid.confidence_logits[0], grid.ripeness_logits[0])
         )
-        return score, category, confidence, ripeness, grid.boxes[0][row], keypoints, size_ratio * network.mean_sizes[category]
+        return (
+            score,
+            category,
+            confidence,
+            ripeness,
+            grid.boxes[0][row],
+            keypoints,
+            size_ratio * network.mean_sizes[category],
+        )

@@ -50,7 +50,9 @@ def train(plan: Plan, out: Path, device_name: str = "auto") -> dict[str, float]:
         raise InputError("poses are learnt from --synthetic scenes; or fine-tune a model on --photos")
     device = _device(device_name)
     batches = _batches(plan)
-    labelled = {int(index) for data in batches.rendered + batches.photos for item in data for index in item.labels.categories}
+    labelled = {
+        int(index) for data in batches.rendered + batches.photos for item in data for index in item.labels.categories
+    }
     start = ModelInfo.read(plan.init) if plan.init else ModelInfo(plan.preset, [])
     categories = [name for index, name in enumerate(CATEGORY_NAMES) if index in labelled or name in start.categories]
     posed = {CATEGORY_NAMES[index] for data in batches.rendered for item in data for index in item.labels.categories}
@@ -96,14 +98,19 @@ class Session:
         # A few photos would spoil the batch statistics, so fine-tuning leaves them alone.
         self._network = network.to(memory_format=torch.channels_last).train(not fine_tuning)  # type: ignore[call-overload]
         self._steps, self._device = steps, network.anchors.device
-        self._bfloat16 = torch.cuda.is_bf16_supported() if self._device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
+        self._bfloat16 = (
+            torch.cuda.is_bf16_supported() if self._device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
+        )
         rate = network.preset.learning_rate * (_FINE_TUNING_RATE if fine_tuning else 1)
         groups = defaultdict(list)
         for name, parameter in network.named_parameters():
             if parameter.requires_grad:
                 groups[_PRETRAINED_RATE if "pretrained" in name else 1, 0.03 * (parameter.ndim > 1)].append(parameter)
         self._optimiser = torch.optim.AdamW(
-            [{"params": group, "peak": rate * share, "weight_decay": decay} for (share, decay), group in groups.items()],
+            [
+                {"params": group, "peak": rate * share, "weight_decay": decay}
+                for (share, decay), group in groups.items()
+            ],
             fused=True,
         )
 

@@ -1,0 +1,150 @@
+import json
+import os
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from fruit_core.images import read_rgb
+from fruit_core.photo_sets import read_photo_set
+from fruit_ros.messages import to_image
+from live import perception
+from seed_perception import Detector
+from seed_perception.benchmark import SAMPLE
+from seed_perception.cli import main
+from seed_perception.evaluation import evaluate_frames
+from seed_perception.model_folder import ONNX, SHIPPED, WEIGHTS, ModelInfo
+from seed_perception.presets import PRESETS
+from seed_perception.training import trainer
+from seed_perception.training.batches import Batches
+from seed_perception.training.examples import rendered_examples
+from seed_perception.training.losses import Batch, pose_loss
+from seed_perception.training.network import Boxes3D, Network
+from seed_perception.training.weights import read_tensors, save_network
+
+
+def report(tmp_path, *arguments):
+    assert main([*map(str, arguments), "--json", str(tmp_path / "report.json"), "--overwrite"]) == 0
+    return json.loads((tmp_path / "report.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def batches(scenes):
+    return Batches([rendered_examples(scenes)], [], [], size=8, seed=0)
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_any_of_the_twelve_turns_is_right_but_a_flip_is_not(batches, preset):
+    network, turns = Network(PRESETS[preset]), batches[1].keypoints[:4]
+
+    def loss(keypoints):
+        return pose_loss(network, Boxes3D(keypoints, torch.ones(4, 3)), torch.ones(4), turns, torch.ones(4, 3))
+
+    assert turns.shape[1] == 12
+    assert all(loss(turns[:, turn]).max() < 1e-4 for turn in range(12))
+    assert loss(turns[:, 0, [0, 4, 3, 2, 1, 8, 7, 6, 5]]).min() > 0.5
+
+
+def test_augmented_keypoints_stay_on_their_fruit(batches):
+    for step in range(6):
+        batch = batches[step]
+        centres, boxes = batch.keypoints[~batch.doubtful, 0, 0], batch.boxes[~batch.doubtful]
+        assert ((centres > boxes[:, :2]) & (centres < boxes[:, 2:])).all(1).float().mean() > 0.8
+
+
+def test_paper_preset_learns_exports_and_runs_in_the_node(frames, tmp_path):
+    frame = max(frames, key=lambda frame: sum(fruit.headline for fruit in frame.fruits))
+    truth = max(frame.fruits, key=lambda fruit: fruit.visibility * fruit.pixels_across)
+    labels = next(e for e in rendered_examples(frame.image.parents[3]) if e.image == frame.image).labels
+    corner = (truth.box_xyxy[:2] - 40).clip(0, (800 - 128, 600 - 128)).astype(int)
+    crop = read_rgb(frame.image)[corner[1] : corner[1] + 128, corner[0] : corner[0] + 128].copy()
+    one = labels[np.array([frame.fruits.index(truth)])]
+    boxes, keypoints = one.boxes * (800, 600, 800, 600) - np.tile(corner, 2), one.keypoints * (800, 600) - corner
+    columns = (crop[None], [False], [0], boxes, one.categories, one.ripeness, [False], keypoints, one.size_ratio)
+    batch = Batch(*(t.float() if t.is_floating_point() else t for t in map(torch.as_tensor, columns)))
+
+    torch.manual_seed(0)
+    session = trainer.Session(Network(PRESETS["paper"]), steps=80)
+    losses = [sum(session.step(batch).values()) for _ in range(80)]
+    assert losses[-1] < losses[0] / 4
+    save_network(tmp_path, session.average, ModelInfo("paper", ["strawberry"]))
+    assert report(tmp_path, "export", tmp_path)["difference_from_pytorch"] < 1e-3
+
+    camera = type(frame.camera)(128, 128, 400.32, 400.32, *((400, 300) - corner))
+    with perception(tmp_path / "log", model=str(tmp_path), min_score=0.2) as probe:
+        position = probe.detect(to_image(probe.header(), crop), camera).detections[0].bbox.center.position
+    np.testing.assert_allclose([position.x, position.y, position.z], truth.T_camera_fruit[:3, 3], atol=0.05)
+
+
+def test_an_interrupted_run_ends_where_an_unbroken_one_does(scenes, tmp_path, monkeypatch):
+    plan = trainer.Plan(steps=6, init=SHIPPED, synthetic=(scenes,), batch_size=2)
+    trainer.train(plan, tmp_path / "unbroken", "cpu")
+    step = trainer.Session.step
+
+    def interrupted(session, batch):
+        if session.done == 3:
+            raise KeyboardInterrupt
+        return step(session, batch)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(trainer, "_CHECKPOINT_SECONDS", 0)
+        patch.setattr(trainer.Session, "step", interrupted)
+        trainer.train(plan, tmp_path / "resumed", "cpu")
+    assert read_tensors(tmp_path / "resumed/checkpoint.safetensors")["done"] == 3
+    trainer.train(plan, tmp_path / "resumed", "cpu")
+    torch.testing.assert_close(*(read_tensors(tmp_path / name / WEIGHTS) for name in ("resumed", "unbroken")))
+
+
+def test_fine_tuning_on_boxes_learns_a_new_look_and_keeps_the_pose(frames, detector, tmp_path):
+    # A white variety under violet grow lights, which the shipped model has never seen.
+    for number, frame in enumerate(frames):
+        folder = tmp_path / ("train" if number < 8 else "valid")
+        folder.mkdir(exist_ok=True)
+        Image.fromarray(read_rgb(frame.image)[..., [1, 2, 0]]).save(folder / f"{number}.jpg")
+        rows = [
+            (int(not fruit.ripe), *(box := fruit.box_xyxy.reshape(2, 2) / (800, 600)).mean(0), *np.ptp(box, axis=0))
+            for fruit in frame.fruits
+            if fruit.visibility > 0.3
+        ]
+        np.savetxt(folder / f"{number}.txt", rows, "%g")
+    (tmp_path / "classes.txt").write_text("ripe\nunripe\n")
+    before = report(tmp_path, "evaluate", tmp_path / "valid")
+    report(tmp_path, "train", tmp_path / "mine", "--photos", tmp_path / "train", "--steps", 120, "--batch-size", 8)
+    after = report(tmp_path, "evaluate", tmp_path / "valid", "--model", tmp_path / "mine")
+    assert after["ap50"] > before["ap50"] + 0.05
+    old, new = (evaluate_frames(model, frames)["headline"] for model in (detector, Detector(tmp_path / "mine")))
+    assert new["median_axis_error_deg"] < old["median_axis_error_deg"] + 3
+    assert new["same_with_true_size_given_m"] < old["same_with_true_size_given_m"] + 0.005
+
+
+def test_the_shipped_onnx_is_the_export_of_the_shipped_weights(tmp_path, detector, sample):
+    shutil.copytree(SHIPPED, tmp_path / "copy", ignore=shutil.ignore_patterns(ONNX))
+    report(tmp_path, "export", tmp_path / "copy")
+    shipped, again = (model.detect(sample) for model in (detector, Detector(tmp_path / "copy")))
+    np.testing.assert_allclose(*([fruit.T_camera_fruit for fruit in fruits] for fruits in (shipped, again)), atol=1e-3)
+    assert os.fsencode("site-packages") not in (SHIPPED / ONNX).read_bytes()
+
+
+def test_model_labels_read_back_and_keep_given_boxes(tmp_path, detector, sample):
+    (tmp_path / "photos").mkdir()
+    shutil.copy(SAMPLE, tmp_path / "photos")
+    (tmp_path / "photos/sample.txt").write_text("0 0.02 0.02 0.04 0.04")
+    report(tmp_path, "label", tmp_path / "photos", tmp_path / "out/labels.json", "--keep-labels", "--classes", "ripe")
+    (photo,) = read_photo_set(tmp_path / "out/labels.json").photos
+    np.testing.assert_allclose(photo.boxes[0], [0, 0, 0.04, 0.04])
+    assert (~photo.doubtful).sum() == pytest.approx(len(detector.detect(sample)) + 1, abs=3)
+
+
+def test_training_refuses_a_folder_in_use(scenes, tmp_path, capsys):
+    (tmp_path / "thesis.txt").write_text("only copy")
+    assert main(["train", str(tmp_path), "--synthetic", str(scenes), "--steps", "1"]) == 1
+    assert "not empty" in capsys.readouterr().err
+
+
+def test_bench_reports_milliseconds_beside_the_ratio(tmp_path):
+    bench = report(tmp_path, "bench", "--rounds", 1)
+    assert bench["image"] == "800x600"
+    assert 10 <= bench["fruit"] <= 14
+    assert bench["ratio"] == pytest.approx(bench["paper_network_ms"] / bench["image_to_poses_ms"])
