@@ -16,7 +16,7 @@ from fruit_core.photo_sets import Photo, PhotoSet
 from seed_perception.detector import distinct
 from seed_perception.runtime import Candidates, Runtime
 
-SURE, DOUBTFUL = 0.45, 0.2
+SURE, DOUBTFUL = 0.45, 0.27
 _AREAS = (128**2, 224**2, 384**2, 640**2)
 _FAMILIAR_SIDES = (14, 150)
 """A view only votes on fruit that it shows at a size the detector knows well."""
@@ -83,8 +83,15 @@ def _consensus(runtime: Runtime, rgb: Array) -> list[_Label]:
         table = np.reshape(votes, (-1, 6))
         if len(table) and (score := table[:, 0].mean()) >= DOUBTFUL:
             mean = np.average(table[:, 1:], axis=0, weights=table[:, 0])
-            labels.append((mean[1:], int(category), float(mean[0]), float(score)))
-    return labels
+            # Something too small to be seen at two scales needs a clearer vote.
+            labels.append((mean[1:], int(category), float(mean[0]), float(score - 0.1 * (len(table) <= 2))))
+    return [label for label in labels if not _is_seed(label[0], leaders.box[leaders.score > DOUBTFUL])]
+
+
+def _is_seed(box: Array, others: Array) -> bool:
+    """In a close-up, a seed passes for a tiny fruit on top of a far larger one."""
+    around = (others[:, :2] < box[2:]).all(1) & (others[:, 2:] > box[:2]).all(1)
+    return bool((np.prod(others[around, 2:] - others[around, :2], axis=1) > 25 * np.prod(box[2:] - box[:2])).any())
 
 
 def _look(runtime: Runtime, rgb: Array, scale: float, upturned: bool) -> Candidates:

@@ -38,7 +38,7 @@ class Berries:
         self._atlas = Atlas([skin.albedo for skin in self._skins])
         normals = Atlas([skin.normal_map for skin in self._skins]).image
         self._material = Material(self._atlas.image, rng.uniform(0.22, 0.55), normals)
-        self._slenderness = rng.uniform(1.1, 1.5)
+        self._slenderness = rng.uniform(0.92, 1.45)
         self._taken = np.empty((0, 4))
         self.placed: list[SceneFruit] = []
 
@@ -52,7 +52,7 @@ class Berries:
         flatness = rng.lognormal(0, 0.035)
         size = np.array([width * flatness, width / flatness, length])
         # Young berries are egg-shaped; older ones anything from round to conical.
-        taper = rng.uniform(-0.3, 0.18) - 0.2 * (1 - skin.growth)
+        taper = rng.uniform(-0.38, 0.18) - 0.2 * (1 - skin.growth)
         offsets = 4 * taper * CORNERS * CORNERS[:, 2:] * (1, 1, 0) + rng.normal(0, 0.075, (8, 3))
         lattice = offsets.ravel().round(4)
         return Berry(self._atlas.wrap(shaped(strawberry_mesh(), lattice, size), tile), size, lattice, skin.ripeness)

@@ -20,10 +20,11 @@ class Foliage:
 
     def __init__(self, rng: Generator) -> None:
         self._rng = rng
+        self._calyx_scale = rng.uniform(0.95, 1.5)
         leaf = between(rng, (40, 84, 52), (58, 112, 50), (80, 134, 46), (92, 120, 70))
-        young = between(rng, (110, 164, 62), (150, 180, 70), (120, 160, 110))
+        young = between(rng, (110, 164, 62), (170, 200, 60), (120, 160, 110))
         stem = between(rng, (112, 152, 56), (160, 186, 76), (164, 164, 80))
-        sepal = between(rng, (62, 112, 44), (104, 148, 52), (146, 170, 70))
+        sepal = between(rng, (44, 76, 38), (70, 120, 46), (108, 152, 52), (156, 176, 70))
         leaves = [leaf * 0.4, leaf * 0.62, leaf * 0.85, leaf, mix(leaf, young, 0.45), young]
         leaves += [between(rng, (176, 160, 60), (120, 80, 44), (140, 52, 36)), mix(leaf, (160, 186, 140), 0.5)]
         plain = [
@@ -64,12 +65,12 @@ class Foliage:
         """Sepals on the stem end of `body`, anywhere from clasping its shoulder to swept back."""
         rng = self._rng
         radius, top = np.ptp(body.vertices[:, :2], axis=0).mean() / 2, stem_point(body)
-        length = (0.0055 + 0.55 * radius) * rng.uniform(0.7, 1.4)
-        lift = rng.uniform(-1.1, 0.1) if rng.random() < 0.6 else rng.uniform(0, 1.1)
+        length = (0.0055 + 0.55 * radius) * rng.uniform(0.7, 1.35) * self._calyx_scale
+        lift = rng.uniform(-1.1, 0.1) if rng.random() < 0.5 else rng.uniform(0, 1.3)
         points = self._whorl(int(rng.integers(8, 13)), length, [0.13, 0.17, 0.13, 0.01], lift, 0.25)
         # Sepals rest on the shoulder rather than pass through it.
         reach = np.linalg.norm(points[..., :2], axis=-1) / radius
-        shoulder = 0.04 * radius - 0.55 * radius * reach**4
+        shoulder = 0.04 * radius - 0.55 * radius * np.minimum(reach, 1.25) ** 4
         points[..., 2] = np.maximum(points[..., 2], shoulder)
         tile = _SEPALS[rng.random() < 0.4]
         return self._two_sided(Mesh.from_grid(points + top), tile, tile)

@@ -74,7 +74,7 @@ LAYOUTS: dict[str, Callable[[Generator, Nursery, Surroundings, bool], _Stage]] =
     "table-top": _table_top,
     "loose": _loose,
 }
-_VARIED_MIX = ("table-top", "bed", "table-top", "loose", "table-top", "bed", "table-top")
+_VARIED_MIX = ("table-top", "bed", "table-top", "loose", "table-top", "bed", "table-top", "loose")
 
 
 def make_scene(recipe: Recipe, index: int) -> Scene:

@@ -12,7 +12,7 @@ from fruit_core.meshes import strawberry_mesh
 from straw6d_sim.painting import between, mix, noise, normal_map
 
 _SHAPE = (128, 256)
-_SEED_COUNTS = (130, 180, 240, 320)
+_SEED_COUNTS = (130, 180, 240, 320, 480)
 _GOLDEN_TURN = (5**0.5 - 1) / 2
 
 
@@ -33,7 +33,7 @@ def paint_skin(rng: Generator, ripe: bool) -> Skin:
         share, growth = rng.uniform(0.55, 0.95) if turning else 1.0, 1.0
     else:
         share, growth = (rng.uniform(0.05, 0.45), 1.0) if turning else (0.0, rng.random())
-    pale = between(rng, (196, 205, 120), (228, 226, 168), (236, 214, 150), (238, 230, 200))
+    pale = between(rng, (196, 205, 120), (228, 226, 168), (236, 214, 150), (236, 226, 208))
     green = between(rng, (105, 145, 48), (150, 180, 62), (178, 186, 72), (176, 164, 70))
     unripe = mix(green, pale, growth * rng.uniform(0.6, 1.2) + 0.12 * noise(rng, _SHAPE, 4))
     if turning:
@@ -54,8 +54,9 @@ def paint_skin(rng: Generator, ripe: bool) -> Skin:
     seed = (rng.uniform(0.16, 0.21) + 0.14 * (1 - growth) - gap) * 14 + 0.5
     young_seed = between(rng, (96, 132, 36), (146, 160, 50), (164, 140, 56), (150, 84, 44))
     old_seed = between(rng, (232, 196, 86), (206, 140, 60), (130, 36, 26))
-    albedo = mix(flesh * (1 - rng.uniform(0.08, 0.32) * pit)[..., None], mix(young_seed, old_seed, blush), seed)
-    height = rng.uniform(0.8, 2.6) * (0.35 * seed.clip(0, 1) - pit)
+    albedo = mix(flesh * (1 - rng.uniform(0.02, 0.32) * pit)[..., None], mix(young_seed, old_seed, blush), seed)
+    albedo *= (1 + rng.exponential(0.035) * noise(rng, _SHAPE, (48, 96)))[..., None]
+    height = rng.uniform(0.3, 2.6) * (0.35 * seed.clip(0, 1) - pit)
     return Skin(albedo, normal_map(height), float(np.clip((blush > 0.5).mean(1) @ area, 0, 1).round(3)), growth)
 
 

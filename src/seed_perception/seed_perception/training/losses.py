@@ -100,11 +100,11 @@ def _assign(network: Network, grid: Grid, batch: Batch) -> tuple[Tensor, Tensor,
     offset = (cells - centres[:, None]).abs() / half[:, None].clamp(min=preset.stride / 2)
     inside = offset.amax(-1) <= 1
     scores = grid.class_logits.sigmoid()
-    unripe_guess = (grid.ripeness_logits < 0) & (scores.amax(-1) > 0.15)
     counts = torch.zeros_like(grid.ripeness_logits).index_add_(
         0, batch.image, (inside & batch.doubtful[:, None]).float()
     )
-    counts = (counts == 0) & ~(batch.ripe_only[:, None] & unripe_guess)
+    # Where unripe fruit goes unlabelled, only what looks ripe can be called background.
+    counts = (counts == 0) & ~(batch.ripe_only[:, None] & (grid.ripeness_logits < 0))
 
     if preset.cell_offsets:
         middle = batch.keypoints[:, 0, 0]
