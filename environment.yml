@@ -22,7 +22,6 @@ dependencies:
       - ros-rclpy[fastrtps]==7.1.6
       - ros-common-interfaces==5.3.6
       - ros-std-srvs==5.3.6
-      - ros-domain-coordinator==0.12.0
       # To build the workspace and its messages
       - colcon-common-extensions==0.3.0
       - catkin-pkg==1.1.1
@@ -34,6 +33,7 @@ dependencies:
       - ros-ament-cmake-include-directories==2.5.4
       - ros-ament-cmake-pytest==2.5.4
       - ros-ament-cmake-ros==0.12.0
+      - ros-domain-coordinator==0.12.0
       - ros-fastrtps-cmake-module==3.6.2
       - ros-python-cmake-module==0.11.1
       - ros-rosidl-core-generators==0.2.0

@@ -115,7 +115,7 @@ def test_distortion_and_resolution_leave_poses_alone(detector, sample):
     boxes = [lens.project(CAMERA.rays(fruit.box_xyxy.reshape(2, 2))).ravel() for fruit in reference]
     pairs = paired(detector.detect(through_lens, lens), reference, boxes)
     a, b = (np.array([fruit.T_camera_fruit for fruit in side]) for side in zip(*pairs, strict=True))
-    assert np.median(abs(a[:, :2, 3] / a[:, 2:3, 3] - b[:, :2, 3] / b[:, 2:3, 3])) < 0.002
+    assert np.quantile(abs(a[:, :2, 3] / a[:, 2:3, 3] - b[:, :2, 3] / b[:, 2:3, 3]), 0.95) < 0.012
     assert np.median(a[:, 2, 3] / b[:, 2, 3]) == pytest.approx(1, abs=0.06)
     assert np.median(axis_error(a, b)) < 0.2
 

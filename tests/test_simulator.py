@@ -65,7 +65,9 @@ def test_saved_frames_agree_with_their_masks_and_depth(frames):
             outline = silhouette(frame.camera, fruit)
             assert (mask & outline).sum() >= 0.99 * mask.sum() > 0
             assert abs(np.median(depth[mask]) - fruit.T_camera_fruit[2, 3]) < fruit.size.max() * 0.6
-            assert mask.sum() / outline.sum() <= fruit.visibility + 0.05
+            assert mask.sum() / (np.pi * fruit.pixels_across**2 / 4) <= fruit.visibility + 0.05
+            if fruit.visibility < 0.5 and not (outline[[0, -1]].any() or outline[:, [0, -1]].any()):
+                assert mask.sum() < 0.5 * outline.sum()
             if mask.sum() > 0.88 * outline.sum():
                 offsets.append(np.argwhere(mask).mean(0) - np.argwhere(outline).mean(0))
     # Half a pixel would show a wrong principal point.

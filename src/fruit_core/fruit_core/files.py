@@ -14,6 +14,11 @@ from fruit_core.errors import InputError, blame
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Give a scratch path that becomes `path` only if the block succeeds."""
+    if path.exists() and not path.is_file():
+        # A pipe or device, such as /dev/stdout, is written to and never replaced.
+        yield path
+        return
+    path = path.resolve()
     scratch = path.with_name(f".{path.stem}.partial{path.suffix}")
     try:
         yield scratch

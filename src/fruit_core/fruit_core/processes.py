@@ -10,11 +10,13 @@ from functools import partial
 from typing import Any
 
 _PR_SET_PDEATHSIG = 1
+# Looked up now, because the loader is not safe to use between fork and exec.
+_prctl = ctypes.CDLL(None).prctl
 
 
 def die_with_parent(how: int = signal.SIGKILL) -> None:
     """Have Linux signal this process when the thread that started it ends, however it ends."""
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, how)
+    _prctl(_PR_SET_PDEATHSIG, how)
 
 
 @contextmanager

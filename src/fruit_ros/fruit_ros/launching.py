@@ -1,9 +1,13 @@
 """A graph of nodes as a launch description."""
 
-from launch import LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+import re
+from difflib import get_close_matches
+
+from launch import Action, LaunchContext, LaunchDescription
+from launch.actions import DeclareLaunchArgument, LogInfo, OpaqueFunction, Shutdown
 from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
+from launch_ros.parameter_descriptions import ParameterValue
 
 from fruit_ros.graphs import read_graph
 
@@ -14,22 +18,34 @@ def describe(package: str, graph: str) -> LaunchDescription:
     for node in nodes:
         arguments |= node.arguments
 
-    def start(context: LaunchContext) -> list[Node]:
+    def start(context: LaunchContext) -> list[Action]:
         # An argument left empty leaves the parameter to the files.
-        given = {name: LaunchConfiguration(name) for name in arguments if context.launch_configurations[name]}
+        given = {name: text for name, text in context.launch_configurations.items() if text}
         files = [given["params_file"]] if "params_file" in given else []
-        return [
-            Node(
-                package=node.package,
-                executable=node.executable,
-                name=node.name,
-                namespace=given.get("namespace"),
-                parameters=[node.parameters, *files, {name: given[name] for name in node.arguments if name in given}],
-                output="screen",
-                on_exit=Shutdown(),
-            )
-            for node in nodes
+        actions = [
+            LogInfo(msg=f"unknown argument {name} is ignored; did you mean {guess}?")
+            for name in given.keys() - arguments
+            for guess in get_close_matches(name, arguments, 1, 0.8)
         ]
+        for node in nodes:
+            overrides = {name: _value(name, given[name]) for name in node.arguments if name in given}
+            actions.append(
+                Node(
+                    package=node.package,
+                    executable=node.executable,
+                    name=node.name,
+                    namespace=given.get("namespace"),
+                    parameters=[node.parameters, *files, overrides],
+                    output="screen",
+                    on_exit=Shutdown(),
+                )
+            )
+        return actions
 
     declared = [DeclareLaunchArgument(name, default_value="", description=text) for name, text in arguments.items()]
     return LaunchDescription([*declared, OpaqueFunction(function=start)])
+
+
+def _value(name: str, text: str) -> ParameterValue:
+    """One word may be a number or a boolean. Anything else, such as a path with a `#`, is not read as YAML."""
+    return ParameterValue(LaunchConfiguration(name), value_type=None if re.fullmatch(r"[\w.+-]+", text) else str)

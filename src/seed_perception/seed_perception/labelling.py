@@ -16,9 +16,9 @@ from fruit_core.photo_sets import Photo, PhotoSet
 from seed_perception.detector import distinct
 from seed_perception.runtime import Candidates, Runtime
 
-SURE, DOUBTFUL = 0.45, 0.27
-_AREAS = (128**2, 224**2, 384**2, 640**2)
-_FAMILIAR_SIDES = (14, 150)
+SURE, DOUBTFUL = 0.5, 0.2
+_AREAS = (96**2, 160**2, 256**2, 416**2, 640**2)
+_FAMILIAR_SIDES = (14, 220)
 """A view only votes on fruit that it shows at a size the detector knows well."""
 _LEAST_VOTE, _SAME_FRUIT_IOU = 0.1, 0.5
 _Label = tuple[Array, int, float, float]
@@ -35,7 +35,8 @@ def label_photos(runtime: Runtime, photos: PhotoSet, out: Path, sure: float = SU
         images.append(
             {"id": number, "file_name": os.path.relpath(photo.image, out.parent), "width": width, "height": height}
         )
-        for box, category, ripeness, score in _with_given(_consensus(runtime, rgb), photo, (width, height)):
+        labels = _with_given(_consensus(runtime, rgb), photo, (width, height))
+        for box, category, ripeness, score in (one for one in labels if one[3] == 1 or not _is_part(one, labels, sure)):
             annotations.append({
                 "id": len(annotations) + 1,
                 "image_id": number,
@@ -65,7 +66,7 @@ def _with_given(found: list[_Label], photo: Photo, extent: tuple[int, int]) -> l
 
 
 def _consensus(runtime: Runtime, rgb: Array) -> list[_Label]:
-    """Each fruit's box, category and ripeness averaged over the views, with its mean score in those that vote."""
+    """Each fruit's box, category and ripeness averaged over the views, with its mean score in the better half."""
     height, width = rgb.shape[:2]
     scales = np.sqrt(np.array(_AREAS) / (width * height)).repeat(2)
     views = [_look(runtime, rgb, scale, upturned=bool(index % 2)) for index, scale in enumerate(scales)]
@@ -81,17 +82,21 @@ def _consensus(runtime: Runtime, rgb: Array) -> list[_Label]:
                     [view.score[same[0]], view.ripeness[same[0]], *view.box[same[0]]] if len(same) else [0] * 6
                 )
         table = np.reshape(votes, (-1, 6))
-        if len(table) and (score := table[:, 0].mean()) >= DOUBTFUL:
+        better_half = np.sort(table[:, 0])[-max(2, len(table) // 2) :]
+        # What is too small to be seen at two scales needs a clearer vote.
+        if len(table) and (score := better_half.mean() - 0.12 * (len(table) <= 2)) >= DOUBTFUL:
             mean = np.average(table[:, 1:], axis=0, weights=table[:, 0])
-            # Something too small to be seen at two scales needs a clearer vote.
-            labels.append((mean[1:], int(category), float(mean[0]), float(score - 0.1 * (len(table) <= 2))))
-    return [label for label in labels if not _is_seed(label[0], leaders.box[leaders.score > DOUBTFUL])]
+            labels.append((mean[1:], int(category), float(mean[0]), float(score)))
+    return labels
 
 
-def _is_seed(box: Array, others: Array) -> bool:
-    """In a close-up, a seed passes for a tiny fruit on top of a far larger one."""
-    around = (others[:, :2] < box[2:]).all(1) & (others[:, 2:] > box[:2]).all(1)
-    return bool((np.prod(others[around, 2:] - others[around, :2], axis=1) > 25 * np.prod(box[2:] - box[:2])).any())
+def _is_part(label: _Label, labels: list[_Label], sure: float) -> bool:
+    """A doubtful patch of a sure fruit; or a seed, which in a close-up passes for a tiny fruit on a far larger one."""
+    box, others = label[0], np.array([other[0] for other in labels])
+    area, other_areas = np.prod(box[2:] - box[:2]), np.prod(others[:, 2:] - others[:, :2], axis=1)
+    covers = (np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])).clip(0).prod(1) > 0.75 * area
+    surer = np.array([label[3] < sure <= other[3] for other in labels])
+    return bool((covers & (surer | (other_areas > 25 * area))).any())
 
 
 def _look(runtime: Runtime, rgb: Array, scale: float, upturned: bool) -> Candidates:

@@ -49,6 +49,8 @@ class Gazebo:
 
     def __enter__(self) -> Self:
         transport = _gz()[0]
+        if self._window and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+            raise InputError("gui: there is no display to open the Gazebo window on")
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="straw6d-")))
             world = sdf.write_world(self._scene, folder, self._box_camera)
@@ -105,7 +107,7 @@ class Gazebo:
         """The box camera's pose and size for each label in the last view, in its frame: y up, -z forward."""
         found = {}
         for entry in self._newest["/boxes"].annotated_box:
-            turn, centre, size = entry.box.orientation, entry.box.center, entry.box.boxsize
+            turn, centre, size = entry.box.orientation, entry.box.center, entry.box.boxSize
             T = from_quaternion([turn.x, turn.y, turn.z, turn.w], [centre.x, centre.y, centre.z])
             found[entry.label] = T, np.array([size.x, size.y, size.z])
         return found

@@ -13,6 +13,7 @@ import cv2
 from tqdm import tqdm
 
 from fruit_core import bop
+from fruit_core.bop_writer import SceneWriter, write_models
 from fruit_core.files import claim_resumable
 from fruit_core.processes import die_with_parent
 from straw6d_sim.gazebo import Gazebo, GazeboError
@@ -33,7 +34,7 @@ def generate(
         "point_clouds": point_clouds,
     }
     claim_resumable(root / bop.MANIFEST, {"format_version": bop.FORMAT_VERSION, "simulated": True, **settings})
-    bop.write_models(root)
+    write_models(root)
     missing = [index for index in range(scenes) if not bop.scene_folder(root, index).exists()]
     waiting = iter(missing)
     running: set[Future[None]] = set()
@@ -80,7 +81,7 @@ def _render_scene(root: Path, recipe: Recipe, index: int, point_clouds: bool) ->
         scene = make_scene(recipe, index)
         for attempt in range(1, _ATTEMPTS + 1):
             try:
-                writer = bop.SceneWriter(bop.scene_folder(root, index), point_clouds)
+                writer = SceneWriter(bop.scene_folder(root, index), point_clouds)
                 with Gazebo(scene) as gazebo:
                     for view in scene.views:
                         writer.add(label_view(scene, view, *gazebo.render(view)))

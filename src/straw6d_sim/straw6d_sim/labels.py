@@ -5,7 +5,7 @@ import numpy as np
 from scipy import ndimage
 
 from fruit_core.arrays import Array
-from fruit_core.bop import Capture
+from fruit_core.bop_writer import Capture
 from fruit_core.fruit import LabelledFruit
 from fruit_core.transforms import apply
 from straw6d_sim.scene import Scene

@@ -15,8 +15,8 @@ from fruit_core.transforms import quaternion_xyzw, rigid
 from straw6d_sim.scene import Light, Material, Part, Scene
 
 WORLD, RIG = "fruitpose", "camera"
-STEP = 0.002
-"""Simulated seconds a step. Every step renders a frame."""
+STEP = 0.01
+"""Simulated seconds a step. Every step renders a frame. A paused server polls this often, so shorter costs CPU."""
 T_OPTICAL_GAZEBO = rigid([[0, -1, 0], [0, 0, -1], [1, 0, 0]], np.zeros(3))
 """Gazebo's cameras look along +x with z up."""
 _RANGE = {"near": 0.02, "far": 10}

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, max_pool2d, pixel_unshuffle
 
+from fruit_core.errors import blame
+
 
 def conv(inputs: int, outputs: int, kernel: int = 1, groups: int = 1, leak: float = 0) -> nn.Sequential:
     return nn.Sequential(
@@ -48,7 +50,8 @@ class MobileNet(nn.Module):
 
     def __init__(self, name: str, pretrained: bool) -> None:
         super().__init__()
-        model = timm.create_model(name, pretrained=pretrained)
+        with blame(f"the ImageNet weights timm/{name}", RuntimeError):
+            model = timm.create_model(name, pretrained=pretrained)
         blocks = list(model.get_submodule("blocks").children())
         self.stem = nn.Sequential(model.get_submodule("conv_stem"), model.get_submodule("bn1"), blocks[0])
         self.pretrained = nn.ModuleList(blocks[1:4])
