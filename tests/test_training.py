@@ -62,7 +62,7 @@ def test_paper_preset_learns_exports_and_runs_in_the_node(frames, tmp_path):
     crop = read_rgb(frame.image)[corner[1] : corner[1] + 128, corner[0] : corner[0] + 128].copy()
     one = labels[np.array([frame.fruits.index(truth)])]
     boxes, keypoints = one.boxes * (800, 600, 800, 600) - np.tile(corner, 2), one.keypoints * (800, 600) - corner
-    columns = (crop[None], [False], [0], boxes, one.categories, one.ripeness, [False], keypoints, one.size_ratio)
+    columns = (crop[None], [1.0], [False], [0], boxes, one.categories, one.ripeness, [False], keypoints, one.size_ratio)
     batch = Batch(*(t.float() if t.is_floating_point() else t for t in map(torch.as_tensor, columns)))
 
     torch.manual_seed(0)

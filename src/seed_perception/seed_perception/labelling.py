@@ -16,7 +16,9 @@ from fruit_core.photo_sets import Photo, PhotoSet
 from seed_perception.detector import distinct
 from seed_perception.runtime import Candidates, Runtime
 
-SURE, DOUBTFUL = 0.5, 0.2
+SURE = 0.5
+_DOUBTFUL_BAND = 0.25
+"""Scores this far under the sure one are doubtful, and lower ones are background."""
 _AREAS = (96**2, 160**2, 256**2, 416**2, 640**2)
 _FAMILIAR_SIDES = (14, 220)
 """A view only votes on fruit that it shows at a size the detector knows well."""
@@ -25,7 +27,9 @@ _Label = tuple[Array, int, float, float]
 """A box, a category, ripeness and a score."""
 
 
-def label_photos(runtime: Runtime, photos: PhotoSet, out: Path, sure: float = SURE) -> dict[str, Any]:
+def label_photos(
+    runtime: Runtime, photos: PhotoSet, out: Path, sure: float = SURE, smallest: float = 0
+) -> dict[str, Any]:
     """A COCO document to be saved at `out`. Given boxes are kept, and doubtful ones are marked `iscrowd`."""
     images = []
     annotations: list[dict[str, Any]] = []
@@ -35,7 +39,7 @@ def label_photos(runtime: Runtime, photos: PhotoSet, out: Path, sure: float = SU
         images.append(
             {"id": number, "file_name": os.path.relpath(photo.image, out.parent), "width": width, "height": height}
         )
-        labels = _with_given(_consensus(runtime, rgb), photo, (width, height))
+        labels = _with_given(_consensus(runtime, rgb, sure - _DOUBTFUL_BAND, smallest), photo, (width, height))
         for box, category, ripeness, score in (one for one in labels if one[3] == 1 or not _is_part(one, labels, sure)):
             annotations.append({
                 "id": len(annotations) + 1,
@@ -65,7 +69,7 @@ def _with_given(found: list[_Label], photo: Photo, extent: tuple[int, int]) -> l
     return given + [label for label in found if box_iou(label[0][None], boxes).max(initial=0) <= 0.35]
 
 
-def _consensus(runtime: Runtime, rgb: Array) -> list[_Label]:
+def _consensus(runtime: Runtime, rgb: Array, least: float, smallest: float) -> list[_Label]:
     """Each fruit's box, category and ripeness averaged over the views, with its mean score in the better half."""
     height, width = rgb.shape[:2]
     scales = np.sqrt(np.array(_AREAS) / (width * height)).repeat(2)
@@ -84,7 +88,7 @@ def _consensus(runtime: Runtime, rgb: Array) -> list[_Label]:
         table = np.reshape(votes, (-1, 6))
         better_half = np.sort(table[:, 0])[-max(2, len(table) // 2) :]
         # What is too small to be seen at two scales needs a clearer vote.
-        if len(table) and (score := better_half.mean() - 0.12 * (len(table) <= 2)) >= DOUBTFUL:
+        if side >= smallest and table.any() and (score := better_half.mean() - 0.05 * (len(table) <= 2)) >= least:
             mean = np.average(table[:, 1:], axis=0, weights=table[:, 0])
             labels.append((mean[1:], int(category), float(mean[0]), float(score)))
     return labels

@@ -48,12 +48,13 @@ def add_commands(commands: Commands) -> None:
     add_classes_option(parser)
     parser.add_argument("--model", type=Path, default=SHIPPED, metavar="DIR", help="default: the shipped one")
     parser.add_argument("--sure", type=number(float, 0, 1), default=SURE, help="weaker boxes are marked doubtful")
+    parser.add_argument("--smallest", type=number(float, 0), default=0, metavar="PIXELS", help="drop smaller boxes")
 
 
 def _label(args: argparse.Namespace) -> dict[str, Any]:
     claim_file(args.out, args.overwrite)
     photos = read_photo_set(args.photos, args.classes) if args.keep_labels else read_fruitless(args.photos)
-    coco = label_photos(Runtime(args.model / ONNX), photos, args.out, args.sure)
+    coco = label_photos(Runtime(args.model / ONNX), photos, args.out, args.sure, args.smallest)
     write_json(args.out, coco, indent=None)
     doubtful = sum(entry["iscrowd"] for entry in coco["annotations"])
     report = {"images": len(coco["images"]), "fruit": len(coco["annotations"]) - doubtful, "doubtful": doubtful}

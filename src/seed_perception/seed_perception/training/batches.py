@@ -21,8 +21,10 @@ from seed_perception.training.photometric import vary
 _SIDE, _LARGE_SIDE, _LARGE_EVERY = 256, 384, 6
 _LONGEST_KEPT = 1280
 _SMALLEST_BOX = 6
-_RENDERED_SHARE, _PHOTO_SHARE, _FRUITLESS_SHARE = 0.58, 0.32, 0.1
-_PASTED = 0.25
+_RENDERED_SHARE, _PHOTO_SHARE, _FRUITLESS_SHARE = 0.58, 0.27, 0.15
+_PASTED, _SMALLEST_PASTED = 0.25, 18
+# Renders are crowded with fruit, so false detections on real backgrounds must cost more to be learnt at all.
+_PHOTO_BACKGROUND, _FRUITLESS_BACKGROUND = 2.0, 6.0
 _CACHE_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 3
 
 
@@ -41,10 +43,11 @@ class Batches(torch.utils.data.Dataset[Batch]):
         # Now and then, fewer and larger images teach close-ups.
         side = _LARGE_SIDE if step % _LARGE_EVERY == 0 else _SIDE
         count = max(2, self.size * _SIDE**2 // side**2)
-        images, parts, ripe_only = zip(*(self._sample(rng, side) for _ in range(count)), strict=True)
+        images, parts, background_weight, ripe_only = zip(*(self._sample(rng, side) for _ in range(count)), strict=True)
         labels = Labels.joined(list(parts))
         return Batch(
             torch.from_numpy(np.stack(images)),
+            torch.tensor(background_weight),
             torch.tensor(ripe_only),
             torch.from_numpy(np.repeat(np.arange(count), [len(part.boxes) for part in parts])),
             torch.from_numpy(labels.boxes).float(),
@@ -55,19 +58,20 @@ class Batches(torch.utils.data.Dataset[Batch]):
             torch.from_numpy(labels.size_ratio).float(),
         )
 
-    def _sample(self, rng: Generator, side: int) -> tuple[Array, Labels, bool]:
+    def _sample(self, rng: Generator, side: int) -> tuple[Array, Labels, float, bool]:
         kinds = self.rendered, self.photos, self.fruitless
         shares = np.array([_RENDERED_SHARE, _PHOTO_SHARE, _FRUITLESS_SHARE]) * [bool(kind) for kind in kinds]
         kind = kinds[rng.choice(3, p=shares / shares.sum())]
         examples = kind[rng.integers(len(kind))]
         example = examples[rng.integers(len(examples))]
+        weight = _PHOTO_BACKGROUND if kind is self.photos else _FRUITLESS_BACKGROUND
         if kind is not self.rendered:
             image, labels = _mosaic(rng, examples, side, int(rng.choice([1, 2], p=[0.4, 0.6])))
         elif self.fruitless and rng.random() < _PASTED:
             image, labels = _pasted(rng, example, self.fruitless[rng.integers(len(self.fruitless))], side)
         else:
-            image, labels, _ = _crop(rng, example, side)
-        return vary(rng, image), labels, example.ripe_only
+            (image, labels, _), weight = _crop(rng, example, side), 1.0
+        return vary(rng, image), labels, weight, example.ripe_only
 
 
 def _mosaic(rng: Generator, examples: list[Example], side: int, across: int) -> tuple[Array, Labels]:
@@ -82,7 +86,9 @@ def _mosaic(rng: Generator, examples: list[Example], side: int, across: int) -> 
 def _pasted(rng: Generator, example: Example, backgrounds: list[Example], side: int) -> tuple[Array, Labels]:
     """Rendered fruit on a photo, so that a real background is no sign that there is no fruit."""
     image, labels, affine = _crop(rng, example, side)
-    labels = labels[labels.visibility > 0.6]
+    # A tiny berry with no plant around it looks just like a spot on a leaf.
+    sides = np.sqrt(np.prod(labels.boxes[:, 2:] - labels.boxes[:, :2], axis=1))
+    labels = labels[(labels.visibility > 0.6) & (sides >= _SMALLEST_PASTED)]
     kept = np.zeros(256, np.uint8)
     kept[2 * labels.instances + 1] = kept[2 * labels.instances + 2] = 255
     assert example.instance_image

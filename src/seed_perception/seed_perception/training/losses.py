@@ -20,6 +20,8 @@ _OTHER_TURN_HANDICAP = 1.5
 
 class Batch(NamedTuple):
     images: Tensor
+    background_weight: Tensor
+    """For each image: what a false detection away from any fruit costs."""
     ripe_only: Tensor
     """For each image: whether unripe fruit in it may be unlabelled. The rest has a row for each fruit."""
     image: Tensor
@@ -94,17 +96,19 @@ def pose_loss(network: Network, predicted: Boxes3D, confidence: Tensor, turns: T
 
 @torch.no_grad()
 def _assign(network: Network, grid: Grid, batch: Batch) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-    """The image, row, fruit and target score of each answering anchor, and a mask of the rows whose score counts."""
+    """The image, row, fruit and target score of each answering anchor, and how much each row's score counts."""
     preset, cells = network.preset, grid.cell_centres
     centres, half = (batch.boxes[:, :2] + batch.boxes[:, 2:]) / 2, (batch.boxes[:, 2:] - batch.boxes[:, :2]) / 2
     offset = (cells - centres[:, None]).abs() / half[:, None].clamp(min=preset.stride / 2)
     inside = offset.amax(-1) <= 1
     scores = grid.class_logits.sigmoid()
-    counts = torch.zeros_like(grid.ripeness_logits).index_add_(
-        0, batch.image, (inside & batch.doubtful[:, None]).float()
+    near_fruit, on_doubtful = (
+        torch.zeros_like(grid.ripeness_logits).index_add_(0, batch.image, mask.float()) > 0
+        for mask in (offset.amax(-1) <= 1.3, inside & batch.doubtful[:, None])
     )
     # Where unripe fruit goes unlabelled, only what looks ripe can be called background.
-    counts = (counts == 0) & ~(batch.ripe_only[:, None] & (grid.ripeness_logits < 0))
+    unknown = on_doubtful | (batch.ripe_only[:, None] & (grid.ripeness_logits < 0))
+    counts = batch.background_weight[:, None].where(~near_fruit, 1) * ~unknown
 
     if preset.cell_offsets:
         middle = batch.keypoints[:, 0, 0]
@@ -121,5 +125,5 @@ def _assign(network: Network, grid: Grid, batch: Batch) -> tuple[Tensor, Tensor,
     key = image * len(cells) + row
     won = overlap >= overlap.new_zeros(counts.numel()).scatter_reduce_(0, key, overlap, "amax")[key]
     quality = (best[fruit, rank] / best[fruit, 0]).sqrt() * iou.gather(1, rows).amax(1)[fruit].clamp(min=0.1)
-    counts[image, row] = True
+    counts[image, row] = 1
     return image[won], row[won], fruit[won], quality[won], counts
