@@ -8,10 +8,11 @@ import torch
 from PIL import Image
 
 from fruit_core.images import read_rgb
+from fruit_core.metrics import axis_error
 from fruit_core.photo_sets import read_photo_set
-from fruit_ros.messages import to_image
+from fruit_ros.messages import to_image, to_matrix
 from live import perception
-from seed_perception import Detector
+from seed_perception import Camera, Detector
 from seed_perception.benchmark import SAMPLE
 from seed_perception.cli import main
 from seed_perception.evaluation import evaluate_frames
@@ -54,28 +55,31 @@ def test_augmented_keypoints_stay_on_their_fruit(batches):
         assert ((centres > boxes[:, :2]) & (centres < boxes[:, 2:])).all(1).float().mean() > 0.8
 
 
-def test_paper_preset_learns_exports_and_runs_in_the_node(frames, tmp_path):
-    frame = max(frames, key=lambda frame: sum(fruit.headline for fruit in frame.fruits))
-    truth = max(frame.fruits, key=lambda fruit: fruit.visibility * fruit.pixels_across)
-    labels = next(e for e in rendered_examples(frame.image.parents[3]) if e.image == frame.image).labels
-    corner = (truth.box_xyxy[:2] - 40).clip(0, (800 - 128, 600 - 128)).astype(int)
-    crop = read_rgb(frame.image)[corner[1] : corner[1] + 128, corner[0] : corner[0] + 128].copy()
-    one = labels[np.array([frame.fruits.index(truth)])]
-    boxes, keypoints = one.boxes * (800, 600, 800, 600) - np.tile(corner, 2), one.keypoints * (800, 600) - corner
-    columns = (crop[None], [1.0], [False], [0], boxes, one.categories, one.ripeness, [False], keypoints, one.size_ratio)
-    batch = Batch(*(t.float() if t.is_floating_point() else t for t in map(torch.as_tensor, columns)))
+def test_paper_preset_learns_exports_and_runs_in_the_node(scenes, frames, tmp_path):
+    rows, truths = [], []
+    for number, (frame, example) in enumerate(zip(frames[:6], rendered_examples(scenes), strict=False)):
+        index = np.argmax([fruit.visibility for fruit in frame.fruits])
+        truth, label = frame.fruits[index], example.labels[index]
+        x, y = corner = (truth.box_xyxy[:2] - 20 - 5 * number).clip(0, (800 - 128, 600 - 128)).astype(int)
+        crop = read_rgb(frame.image)[y : y + 128, x : x + 128]
+        box, keypoints = truth.box_xyxy - (x, y, x, y), label.keypoints * (800, 600) - corner
+        rows.append((crop, 1.0, False, number, box, 0, truth.ripeness, False, keypoints, label.size_ratio))
+        truths.append((crop, Camera(128, 128, 400.32, 400.32, 400.0 - x, 300.0 - y), truth.T_camera_fruit))
+    columns = (torch.tensor(np.array(column)) for column in zip(*rows, strict=True))
+    batch = Batch(*(column.float() if column.is_floating_point() else column for column in columns))
 
     torch.manual_seed(0)
-    session = trainer.Session(Network(PRESETS["paper"]), steps=80)
-    losses = [sum(session.step(batch).values()) for _ in range(80)]
-    assert losses[-1] < losses[0] / 4
+    session = trainer.Session(Network(PRESETS["paper"]), steps=130)
+    losses = [session.step(batch)["pose"] for _ in range(130)]
+    assert losses[-1] < losses[0] / 20
     save_network(tmp_path, session.average, ModelInfo("paper", ["strawberry"]))
     assert report(tmp_path, "export", tmp_path)["difference_from_pytorch"] < 1e-3
 
-    camera = type(frame.camera)(128, 128, 400.32, 400.32, *((400, 300) - corner))
     with perception(tmp_path / "log", model=str(tmp_path), min_score=0.2) as probe:
-        position = probe.detect(to_image(probe.header(), crop), camera).detections[0].bbox.center.position
-    np.testing.assert_allclose([position.x, position.y, position.z], truth.T_camera_fruit[:3, 3], atol=0.05)
+        for crop, camera, truth in truths:
+            pose = to_matrix(probe.detect(to_image(probe.header(), crop), camera).detections[0].bbox.center)
+            assert np.linalg.norm(pose[:3, 3] - truth[:3, 3]) < 0.15 * np.linalg.norm(truth[:3, 3])
+            assert axis_error(pose, truth) < np.radians(15)
 
 
 def test_an_interrupted_run_ends_where_an_unbroken_one_does(scenes, tmp_path, monkeypatch):

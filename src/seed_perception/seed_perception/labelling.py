@@ -90,7 +90,9 @@ def _consensus(runtime: Runtime, rgb: Array, least: float, smallest: float) -> l
         # What is too small to be seen at two scales needs a clearer vote.
         if side >= smallest and table.any() and (score := better_half.mean() - 0.05 * (len(table) <= 2)) >= least:
             mean = np.average(table[:, 1:], axis=0, weights=table[:, 0])
-            labels.append((mean[1:], int(category), float(mean[0]), float(score)))
+            # Averaging can bring two leaders to the same fruit.
+            if box_iou(mean[None, 1:], np.reshape([label[0] for label in labels], (-1, 4))).max(initial=0) < 0.7:
+                labels.append((mean[1:], int(category), float(mean[0]), float(score)))
     return labels
 
 

@@ -21,7 +21,8 @@ from seed_perception.training.photometric import vary
 _SIDE, _LARGE_SIDE, _LARGE_EVERY = 256, 384, 6
 _LONGEST_KEPT = 1280
 _SMALLEST_BOX = 6
-_RENDERED_SHARE, _PHOTO_SHARE, _FRUITLESS_SHARE = 0.58, 0.27, 0.15
+SHARES, FINE_TUNING_SHARES = (0.58, 0.27, 0.15), (0.35, 0.55, 0.1)
+"""Of rendered, photographed and fruitless samples."""
 _PASTED, _SMALLEST_PASTED = 0.25, 18
 # Renders are crowded with fruit, so false detections on real backgrounds must cost more to be learnt at all.
 _PHOTO_BACKGROUND, _FRUITLESS_BACKGROUND = 2.0, 6.0
@@ -37,6 +38,7 @@ class Batches(torch.utils.data.Dataset[Batch]):
     fruitless: list[list[Example]]
     size: int
     seed: int
+    shares: tuple[float, float, float] = SHARES
 
     def __getitem__(self, step: int) -> Batch:
         rng = np.random.default_rng([self.seed, step])
@@ -60,7 +62,7 @@ class Batches(torch.utils.data.Dataset[Batch]):
 
     def _sample(self, rng: Generator, side: int) -> tuple[Array, Labels, float, bool]:
         kinds = self.rendered, self.photos, self.fruitless
-        shares = np.array([_RENDERED_SHARE, _PHOTO_SHARE, _FRUITLESS_SHARE]) * [bool(kind) for kind in kinds]
+        shares = np.array(self.shares) * [bool(kind) for kind in kinds]
         kind = kinds[rng.choice(3, p=shares / shares.sum())]
         examples = kind[rng.integers(len(kind))]
         example = examples[rng.integers(len(examples))]

@@ -14,7 +14,8 @@ from seed_perception.training.network import Boxes3D, Grid, Network, spread
 _COORDINATES, _DIMENSIONS, _CONFIDENCE, _NO_OBJECT = 1.0, 5.0, 5.0, 0.1
 # YOLO6D's confidence: its sharpness, and the distance in pixels at which it reaches zero.
 _SHARPNESS, _CUTOFF = 2.0, 30.0
-_BOX, _RIPENESS, _RADIUS, _KEEP_POSE = 2.5, 0.7, 5.0, 10.0
+_BOX, _RIPENESS, _RADIUS, _KEEP_POSE = 2.5, 0.7, 5.0, 3.0
+_TEACHER_SEES = 0.4
 _OTHER_TURN_HANDICAP = 1.5
 
 
@@ -72,7 +73,8 @@ def detector_losses(network: Network, grid: Grid, batch: Batch, teacher: Network
         drift = drift + _DIMENSIONS * (predicted.size_ratio - old.size_ratio).square().sum(-1)
         drift = drift + (confidence - old_grid.confidence_logits.sigmoid())[image, row].square()
         # Where the teacher saw no fruit, it has no pose worth keeping.
-        losses["keep_pose"] = _KEEP_POSE * weight @ (drift * old_grid.class_logits[image, row].amax(-1).sigmoid())
+        seen = old_grid.class_logits[image, row].amax(-1).sigmoid() > _TEACHER_SEES
+        losses["keep_pose"] = _KEEP_POSE * weight @ (drift * (seen & ~posed))
     return losses
 
 

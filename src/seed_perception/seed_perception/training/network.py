@@ -66,7 +66,7 @@ class Network(nn.Module):
         classes, confidence, ripeness, shift, sides = rows.split(_DENSE, dim=-1)
         y, x = torch.meshgrid(*(torch.arange(side, device=images.device) for side in dense.shape[2:]), indexing="ij")
         cells = ((torch.stack([x, y], dim=-1).reshape(-1, 1, 2) + 0.5) * self.preset.stride).expand(-1, count, -1)
-        sides = self.anchors[:, None] * sides.clamp(-4, 4).exp()
+        sides = self.anchors[:, None] * _bounded_exp(sides, 4)
         centres = cells + shift * sides / 2
         boxes = torch.cat([centres - sides / 2, centres + sides / 2], dim=-1)
         flat = (classes, confidence[..., 0], ripeness[..., 0], boxes)
@@ -92,11 +92,16 @@ class Network(nn.Module):
             # Spread is predicted apart from direction, so that doubt about rotation doesn't shrink the box.
             box = grid.boxes[image, row].detach()
             scale = (box[:, 2:] - box[:, :2]).prod(-1, keepdim=True).sqrt() * 0.7
-            radius = (scale * log_radius.clamp(-3, 3).exp())[:, None]
+            radius = (scale * _bounded_exp(log_radius, 3))[:, None]
             centre = ((box[:, :2] + box[:, 2:]) / 2)[:, None] + centre * radius
             corners = corners - corners.mean(1, keepdim=True)
             keypoints = torch.cat([centre, centre + radius * corners / spread(corners)[:, None, None]], dim=1)
-        return Boxes3D(keypoints, size.clamp(-3, 3).exp())
+        return Boxes3D(keypoints, _bounded_exp(size, 3))
+
+
+def _bounded_exp(x: Tensor, limit: float) -> Tensor:
+    """Unlike a plain clamp it keeps its gradient, so an output that overshot early in training comes back."""
+    return (x + (x.clamp(-limit, limit) - x).detach()).exp()
 
 
 def spread(corners: Tensor) -> Tensor:

@@ -19,12 +19,14 @@ from fruit_core.files import claim_resumable
 from fruit_core.photo_sets import read_fruitless, read_photo_set
 from seed_perception.model_folder import FORMAT_VERSION, ModelInfo
 from seed_perception.presets import PRESETS
-from seed_perception.training.batches import Batches
+from seed_perception.training.batches import FINE_TUNING_SHARES, SHARES, Batches
 from seed_perception.training.examples import photo_examples, rendered_examples
 from seed_perception.training.losses import Batch, detector_losses
 from seed_perception.training.network import Network
 from seed_perception.training.weights import load_network, read_tensors, save_network, write_tensors
 
+REHEARSAL = Path(__file__).with_name("rehearsal")
+"""A few rendered frames, which keep poses in practice while fine-tuning on boxes."""
 _RECORD, _CHECKPOINT = "training.json", "checkpoint.safetensors"
 _CHECKPOINT_SECONDS = 60
 _PRETRAINED_RATE, _FINE_TUNING_RATE = 0.25, 0.15
@@ -156,11 +158,12 @@ class Session:
 
 def _batches(plan: Plan) -> Batches:
     return Batches(
-        [rendered_examples(path) for path in plan.synthetic],
+        [rendered_examples(path) for path in plan.synthetic or [REHEARSAL]],
         [photo_examples(read_photo_set(path, plan.classes)) for path in plan.photos],
         [photo_examples(read_fruitless(path)) for path in plan.backgrounds],
         plan.batch_size,
         plan.seed,
+        SHARES if plan.synthetic else FINE_TUNING_SHARES,
     )
 
 
