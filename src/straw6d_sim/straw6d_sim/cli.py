@@ -28,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     command = add_command(commands, "generate", _generate, "Render a BOP data set. Run again to resume or extend it.")
     command.add_argument("out", type=Path, metavar="OUT", help="the data set's folder")
-    _add_recipe_options(command, scenes=32, views=Recipe.views)
+    _add_recipe_options(command, scenes=24, views=Recipe.views)
     command.add_argument("--point-clouds", action="store_true", help="also save a coloured PLY for each frame")
     command.add_argument("--jobs", type=number(int, 1, 256), default=DEFAULT_JOBS, help="Gazebo servers at a time")
     command.add_argument("--compare", action="store_true", help="then time Gazebo alone on the same scenes")

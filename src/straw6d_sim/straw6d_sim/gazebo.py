@@ -39,9 +39,15 @@ class GazeboError(RuntimeError):
 
 
 class Gazebo:
-    """A context manager around a server that holds `scene`."""
+    """A context manager around a server that holds `scene`.
 
-    def __init__(self, scene: Scene, window: bool = False, box_camera: bool = False) -> None:
+    It looks for requests every `poll_period` seconds, and each look costs over a millisecond.
+    """
+
+    def __init__(
+        self, scene: Scene, window: bool = False, box_camera: bool = False, poll_period: float = sdf.STEP
+    ) -> None:
+        self._poll_period = poll_period
         self._scene, self._window, self._box_camera = scene, window, box_camera
         self._newest: dict[str, Any] = {}
         self._arrived = threading.Condition()
@@ -53,7 +59,7 @@ class Gazebo:
             raise InputError("gui: there is no display to open the Gazebo window on")
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="straw6d-")))
-            world = sdf.write_world(self._scene, folder, self._box_camera)
+            world = sdf.write_world(self._scene, folder, self._window, self._box_camera, self._poll_period)
             self._log = folder / "gazebo.log"
             options = transport.NodeOptions()
             options.partition = f"fruitpose-{uuid.uuid4().hex}"
@@ -88,7 +94,7 @@ class Gazebo:
         T = T_world_camera @ sdf.T_OPTICAL_GAZEBO
         position, orientation = (dict(zip("xyzw", values, strict=False)) for values in (T[:3, 3], quaternion_xyzw(T)))
         pose = _message("pose", "Pose")(name=sdf.RIG, position=position, orientation=orientation)
-        self._wait(lambda: self._request("set_pose/blocking", pose, wait_ms=2000))
+        self._wait(lambda: self._request("set_pose", pose, wait_ms=2000))
         self.step()
         colour, depth, labels = (self._newest[topic] for topic in _IMAGES)
         metres = self._pixels(depth, np.float32)[..., 0]

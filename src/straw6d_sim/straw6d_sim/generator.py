@@ -23,6 +23,9 @@ from straw6d_sim.layouts import Recipe, make_scene
 # One more than the cores, since each server idles while it loads and between frames. Each takes about 0.7 GB.
 DEFAULT_JOBS = min(len(os.sched_getaffinity(0)) + 1, 8)
 _ATTEMPTS = 3
+_BARE_VIEWS, _BARE_FRAMES = 3, 8
+# Other servers use the cores while one waits, so polling less often costs nothing.
+_POLL_PERIOD = 0.08
 
 
 def generate(
@@ -57,16 +60,17 @@ def generate(
 
 
 def bare_frame_rate(recipe: Recipe, scenes: list[int]) -> float:
-    """What Gazebo does from each scene's first view with nothing to wait for: no loading, labelling or saving."""
-    seconds = 0.0
+    """What Gazebo does with nothing to wait for: no loading, moving, labelling or saving."""
+    seconds = []
     for index in tqdm(scenes, unit="scene"):
         scene = make_scene(recipe, index)
         with Gazebo(scene) as gazebo:
-            gazebo.step(2)
-            started = time.monotonic()
-            gazebo.step(recipe.views)
-            seconds += time.monotonic() - started
-    return len(scenes) * recipe.views / seconds
+            for view in scene.views[:_BARE_VIEWS]:
+                gazebo.render(view)
+                started = time.monotonic()
+                gazebo.step(_BARE_FRAMES)
+                seconds.append((time.monotonic() - started) / _BARE_FRAMES)
+    return len(seconds) / sum(seconds)
 
 
 def _start_worker() -> None:
@@ -82,7 +86,7 @@ def _render_scene(root: Path, recipe: Recipe, index: int, point_clouds: bool) ->
         for attempt in range(1, _ATTEMPTS + 1):
             try:
                 writer = SceneWriter(bop.scene_folder(root, index), point_clouds)
-                with Gazebo(scene) as gazebo:
+                with Gazebo(scene, poll_period=_POLL_PERIOD) as gazebo:
                     for view in scene.views:
                         writer.add(label_view(scene, view, *gazebo.render(view)))
                 return writer.finish()

@@ -28,7 +28,7 @@ class Recipe:
     preset: str = "varied"
     layout: str | None = None
     """One of LAYOUTS, or None for the preset's own mix."""
-    views: int = 60
+    views: int = 80
     backgrounds: tuple[Path, ...] = ()
 
 

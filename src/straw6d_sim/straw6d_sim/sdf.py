@@ -16,14 +16,14 @@ from straw6d_sim.scene import Light, Material, Part, Scene
 
 WORLD, RIG = "fruitpose", "camera"
 STEP = 0.01
-"""Simulated seconds a step. Every step renders a frame. A paused server polls this often, so shorter costs CPU."""
+"""Simulated seconds a step. Every step renders a frame."""
 T_OPTICAL_GAZEBO = rigid([[0, -1, 0], [0, 0, -1], [1, 0, 0]], np.zeros(3))
 """Gazebo's cameras look along +x with z up."""
 _RANGE = {"near": 0.02, "far": 10}
 
 
-def write_world(scene: Scene, folder: Path, box_camera: bool = False) -> Path:
-    """With `box_camera`, Gazebo also reports its own 3D box of every labelled part."""
+def write_world(scene: Scene, folder: Path, window: bool, box_camera: bool, poll_period: float) -> Path:
+    """With `window`, Gazebo serves its GUI. With `box_camera`, it reports its own 3D box of every labelled part."""
     assets = _Assets(folder)
     models = [assets.model(f"scenery{index}", part) for index, part in enumerate(scene.scenery)]
     for index, fruit in enumerate(scene.fruits):
@@ -32,11 +32,16 @@ def write_world(scene: Scene, folder: Path, box_camera: bool = False) -> Path:
             models.append(assets.model(f"calyx{index}", fruit.calyx, 2 * index + 2))
     world = {
         "@name": WORLD,
-        "physics": {"@name": "still", "@type": "ignored", "max_step_size": STEP, "real_time_factor": 1},
+        "physics": {
+            "@name": "still",
+            "@type": "ignored",
+            "max_step_size": STEP,
+            "real_time_factor": STEP / poll_period,
+        },
         "plugin": [
             _system("physics", "Physics", engine={"filename": "gz-physics-tpe-plugin"}),
             _system("user-commands", "UserCommands"),
-            _system("scene-broadcaster", "SceneBroadcaster"),
+            *[_system("scene-broadcaster", "SceneBroadcaster")] * window,
             _system("sensors", "Sensors", render_engine="ogre2"),
         ],
         "scene": {"ambient": (*scene.ambient.clip(0, 1), 1), "grid": "false"},
