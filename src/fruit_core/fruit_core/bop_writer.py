@@ -19,7 +19,6 @@ from fruit_core.fruit import LabelledFruit
 from fruit_core.meshes import strawberry_mesh
 
 _DEPTH_SCALE = 0.1
-_MASK_PNG = (cv2.IMWRITE_PNG_BILEVEL, 1)
 
 
 @dataclass(frozen=True)
@@ -63,15 +62,15 @@ class SceneWriter:
             )
         infos = []
         for index, (fruit, outline) in enumerate(zip(capture.fruits, capture.outline_boxes, strict=True)):
-            mask = (capture.instances == 2 * fruit.instance + 1).view(np.uint8)
-            self._save(f"mask_visib/{number:06d}_{index:06d}.png", mask, *_MASK_PNG)
+            mask = (capture.instances == 2 * fruit.instance + 1).view(np.uint8) * np.uint8(255)
+            self._save(f"mask_visib/{number:06d}_{index:06d}.png", mask)
             x, y, width, height = cv2.boundingRect(mask)
             window = np.s_[y : y + height, x : x + width]
             infos.append({
                 "bbox_obj": np.rint([*outline[:2], *(outline[2:] - outline[:2])]).astype(int),
                 "bbox_visib": [x, y, width, height],
                 "px_count_all": round(np.pi * fruit.pixels_across**2 / 4),
-                "px_count_valid": np.count_nonzero(mask[window] * depth[window]),
+                "px_count_valid": np.count_nonzero(depth[window][mask[window] > 0]),
                 "px_count_visib": np.count_nonzero(mask[window]),
                 "visib_fract": fruit.visibility,
             })  # fmt: skip

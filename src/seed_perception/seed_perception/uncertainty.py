@@ -5,11 +5,12 @@ import numpy as np
 from fruit_core.arrays import Array
 from fruit_core.transforms import unit
 
-SIZE_DOUBT = 0.22
+SIZE_DOUBT = 0.19
 """One image can't tell a small near fruit from a large far one, so this is the relative doubt in distance too."""
-_SIDEWAYS_SIZES = 0.07
-_AXIS_RADIANS = (0.55, 0.12)
-"""At confidence 0 and 1."""
+# Standard deviations at three levels of the network's confidence in its keypoints.
+_CONFIDENCE = (0.3, 0.48, 0.7)
+_SIDEWAYS_SIZES = (0.09, 0.085, 0.05)
+_AXIS_RADIANS = (1.0, 0.33, 0.15)
 _UNKNOWN_SPIN = np.pi**2 / 3
 
 
@@ -20,8 +21,8 @@ def pose_covariances(
     along_ray, along_axis = (
         v[:, :, None] * v[:, None] for v in (unit(T_camera_fruit[:, :3, 3]), T_camera_fruit[:, :3, 2])
     )
-    sideways = (_SIDEWAYS_SIZES * size.mean(1) * (1.5 - confidence)) ** 2
-    tilt = np.interp(confidence, (0, 1), _AXIS_RADIANS) ** 2
+    sideways = (np.interp(confidence, _CONFIDENCE, _SIDEWAYS_SIZES) * size.mean(1)) ** 2
+    tilt = np.interp(confidence, _CONFIDENCE, _AXIS_RADIANS) ** 2
     covariances = np.zeros((len(size), 6, 6))
     covariances[:, :3, :3] = sideways[:, None, None] * np.eye(3) + range_doubt[:, None, None] ** 2 * along_ray
     covariances[:, 2, 2] += depth_doubt**2
