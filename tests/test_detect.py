@@ -120,6 +120,13 @@ def test_distortion_and_resolution_leave_poses_alone(detector, sample):
     assert np.median(axis_error(a, b)) < 0.2
 
 
+def test_a_berry_that_fills_the_picture_is_found(detector, sample):
+    fruit = max(detector.detect(sample)[:5], key=lambda fruit: np.ptp(fruit.box_xyxy[::2]))
+    close_up = Image.fromarray(sample).crop(fruit.box_xyxy + (-8, -8, 8, 8)).resize((900, 1000))
+    box = detector.detect(np.asarray(close_up))[0].box_xyxy
+    assert box_iou(box[None], np.array([[90, 90, 810, 910]])) > 0.6
+
+
 @pytest.mark.parametrize("shape", [(1, 1), (30, 4000), (600, 800)])
 @pytest.mark.parametrize("level", [0, 128, 255])
 def test_blank_images_of_any_shape_hold_no_fruit(detector, shape, level):

@@ -23,6 +23,7 @@ from seed_perception.uncertainty import SIZE_DOUBT, pose_covariances
 
 MIN_SCORE = 0.4
 MAX_INPUT_PIXELS = 4096 * 3072
+_CLOSE_UP_PIXELS, _LARGE_SHARE, _CLOSE_UP_SCORE = 160 * 160, 0.06, 0.5
 _SAME_FRUIT_IOU = 0.45
 _AXISYMMETRIC = np.array([category.axisymmetric for category in CATEGORIES])
 
@@ -75,7 +76,7 @@ class Detector:
             raise InputError("the image must be a uint8 RGB array of shape (height, width, 3)")
         height, width = rgb.shape[:2]
         camera = camera.resized(width, height) if camera else Camera.assumed(width, height)
-        found = distinct(self.runtime.find(rgb, self.input_pixels, self.min_score), self.min_score)
+        found = distinct(self._candidates(rgb), self.min_score)
         poses = solve_poses(camera.rays(found.keypoints - 0.5), found.size)
         solved = np.isfinite(poses[:, 2, 3]) & self._wanted[found.category]
         found, poses = found.rows(solved), poses[solved]
@@ -104,6 +105,17 @@ class Detector:
             )
             for row in range(len(poses))
         ]
+
+    def _candidates(self, rgb: Array) -> Candidates:
+        found = self.runtime.find(rgb, self.input_pixels, self.min_score)
+        area = rgb.shape[0] * rgb.shape[1]
+        clear = found.box_area[found.score >= MIN_SCORE]
+        if area < 2 * _CLOSE_UP_PIXELS or 0 < clear.max(initial=0) < _LARGE_SHARE * area:
+            return found
+        # No fruit, or large fruit: this may be a close-up, with fruit beyond the network's reach at the usual scale.
+        small_view = self.runtime.find(rgb, _CLOSE_UP_PIXELS, self.min_score)
+        large = (small_view.box_area > _LARGE_SHARE * area) & (small_view.score >= _CLOSE_UP_SCORE)
+        return Candidates.joined(found, small_view.rows(large))
 
 
 def distinct(found: Candidates, min_score: float) -> Candidates:

@@ -28,6 +28,14 @@ class Candidates(NamedTuple):
     keypoints: Array
     size: Array
 
+    @classmethod
+    def joined(cls, *parts: "Candidates") -> "Candidates":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @property
+    def box_area(self) -> Array:
+        return np.prod(self.box[:, 2:] - self.box[:, :2], axis=1)
+
     def rows(self, index: Array) -> "Candidates":
         return Candidates(*(column[index] for column in self))
 

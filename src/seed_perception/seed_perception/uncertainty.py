@@ -5,12 +5,12 @@ import numpy as np
 from fruit_core.arrays import Array
 from fruit_core.transforms import unit
 
-SIZE_DOUBT = 0.19
+SIZE_DOUBT = 0.18
 """One image can't tell a small near fruit from a large far one, so this is the relative doubt in distance too."""
 # Standard deviations at three levels of the network's confidence in its keypoints.
-_CONFIDENCE = (0.3, 0.48, 0.7)
-_SIDEWAYS_SIZES = (0.09, 0.085, 0.05)
-_AXIS_RADIANS = (1.0, 0.33, 0.15)
+_CONFIDENCE = (0.38, 0.52, 0.73)
+_SIDEWAYS_SIZES = (0.095, 0.08, 0.045)
+_AXIS_RADIANS = (0.9, 0.32, 0.15)
 _UNKNOWN_SPIN = np.pi**2 / 3
 
 
