@@ -24,6 +24,7 @@ from seed_perception.uncertainty import SIZE_DOUBT, pose_covariances
 MIN_SCORE = 0.4
 MAX_INPUT_PIXELS = 4096 * 3072
 _CLOSE_UP_PIXELS, _LARGE_SHARE, _CLOSE_UP_SCORE = 160 * 160, 0.06, 0.5
+_CROWD = 6
 _SAME_FRUIT_IOU = 0.45
 _AXISYMMETRIC = np.array([category.axisymmetric for category in CATEGORIES])
 
@@ -110,9 +111,9 @@ class Detector:
         found = self.runtime.find(rgb, self.input_pixels, self.min_score)
         area = rgb.shape[0] * rgb.shape[1]
         clear = found.box_area[found.score >= MIN_SCORE]
-        if area < 2 * _CLOSE_UP_PIXELS or 0 < clear.max(initial=0) < _LARGE_SHARE * area:
+        if area < 2 * _CLOSE_UP_PIXELS or (len(clear) >= _CROWD and clear.max() < _LARGE_SHARE * area):
             return found
-        # No fruit, or large fruit: this may be a close-up, with fruit beyond the network's reach at the usual scale.
+        # Few fruit, or large fruit: this may be a close-up, with fruit beyond the network's reach at the usual scale.
         small_view = self.runtime.find(rgb, _CLOSE_UP_PIXELS, self.min_score)
         large = (small_view.box_area > _LARGE_SHARE * area) & (small_view.score >= _CLOSE_UP_SCORE)
         return Candidates.joined(found, small_view.rows(large))

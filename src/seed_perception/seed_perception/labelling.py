@@ -74,7 +74,7 @@ def _consensus(runtime: Runtime, rgb: Array, least: float, smallest: float) -> l
     height, width = rgb.shape[:2]
     scales = np.sqrt(np.array(_AREAS) / (width * height)).repeat(2)
     views = [_look(runtime, rgb, scale, upturned=bool(index % 2)) for index, scale in enumerate(scales)]
-    labels = []
+    labels: list[_Label] = []
     leaders = distinct(Candidates.joined(*views), _LEAST_VOTE)
     for box, category in zip(leaders.box, leaders.category, strict=True):
         side = np.sqrt(np.prod(box[2:] - box[:2]))
