@@ -43,9 +43,9 @@ def benchmark(detector: Detector, image: Path, rounds: int, provider: str) -> di
 
 def _paper_network(provider: str, threads: int) -> Runtime:
     """Untrained, since its speed doesn't depend on its weights."""
-    from seed_perception.training.export import export
+    from seed_perception.training.export import write_onnx
     from seed_perception.training.network import Network
 
     with tempfile.TemporaryDirectory() as folder:
-        export(Network(PRESETS["paper"]), Path(folder, ONNX))
+        write_onnx(Network(PRESETS["paper"]), Path(folder, ONNX))
         return Runtime(Path(folder, ONNX), provider, threads)

@@ -19,11 +19,21 @@ _TOLERANCE = 2e-3
 def export(network: Network, path: Path) -> float:
     """Write `network` for any input size, and return its largest relative difference from PyTorch."""
     deployed = Deployed(network).eval()
+    with replacing(path) as scratch:
+        write_onnx(network, scratch)
+        session = onnxruntime.InferenceSession(scratch, providers=["CPUExecutionProvider"])
+        difference = max(_difference(deployed, session, _test_image(*shape)) for shape in ((96, 128), (384, 512)))
+        if not difference < _TOLERANCE:
+            raise InputError(f"{path}: not written, as its outputs differ from PyTorch's by {difference:.2g}")
+    return difference
+
+
+def write_onnx(network: Network, path: Path) -> None:
     rows, columns = (32 * torch.export.Dim(name, min=2, max=256) for name in ("rows", "columns"))
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            deployed,
+            Deployed(network).eval(),
             (_test_image(128, 160), torch.tensor(0.0)),
             input_names=["image", "min_score"],
             output_names=Candidates._fields,
@@ -34,13 +44,7 @@ def export(network: Network, path: Path) -> float:
     for node in program.model.graph.all_nodes():
         # These hold stack traces, with the paths of the exporting machine.
         node.metadata_props.clear()
-    with replacing(path) as scratch:
-        program.save(scratch, external_data=False)
-        session = onnxruntime.InferenceSession(scratch, providers=["CPUExecutionProvider"])
-        difference = max(_difference(deployed, session, _test_image(*shape)) for shape in ((96, 128), (384, 512)))
-        if not difference < _TOLERANCE:
-            raise InputError(f"{path}: not written, as its outputs differ from PyTorch's by {difference:.2g}")
-    return difference
+    program.save(path, external_data=False)
 
 
 def _test_image(height: int, width: int) -> torch.Tensor:
