@@ -47,11 +47,19 @@ dependencies:
       - scipy==1.17.1
       - tqdm==4.70.2
       - trimesh==5.2.6
+      - jinja2==3.1.6
+      - matplotlib==3.11.2
+      # To render without Gazebo, and to edit textures
+      - google-genai==3.12.0
+      - mitsuba==3.9.1
+      - moderngl==5.13.0
       # To train
       - onnx==1.24.0
       - onnxscript==0.7.2
+      - peft==0.22.0
       - safetensors==0.8.0
       - timm==1.0.32
+      - transformers==5.27.1
       # To test
       - hypothesis==6.179.0
       - import-linter==2.18

@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from fruit_core.camera import Camera
+from fruit_core.categories import CATEGORIES
 from fruit_core.depth import DepthImage
 from fruit_core.errors import InputError
 from fruit_core.frame_graph import FrameGraph
-from fruit_core.lattice import corner_weights, shaped
-from fruit_core.meshes import strawberry_mesh
+from fruit_core.lattice import corner_weights
 from fruit_core.metrics import axis_error
 from fruit_core.transforms import apply, frame_along, rigid, turns_about_z
 from seed_perception.keypoints import KEYPOINTS, MIRRORED, project_turns, solve_poses
@@ -113,7 +113,7 @@ def test_lattice_weights_are_the_cubic_b_spline():
 
 @given(st.lists(st.floats(-0.3, 0.3), min_size=24, max_size=24))
 def test_any_shape_fills_its_centred_box(lattice):
-    vertices = shaped(strawberry_mesh(), np.array(lattice), SIZE[0]).vertices
+    vertices = CATEGORIES[0].mesh(np.array(lattice), SIZE[0]).vertices
     np.testing.assert_allclose([vertices.min(0), vertices.max(0)], [-SIZE[0] / 2, SIZE[0] / 2], atol=1e-12)
 
 

@@ -12,8 +12,7 @@ import trimesh
 from PIL import Image
 
 from fruit_core import bop
-from fruit_core.lattice import shaped
-from fruit_core.meshes import strawberry_mesh
+from fruit_core.categories import CATEGORIES
 from fruit_core.processes import child_process
 from fruit_core.transforms import apply, look_at
 from straw6d_sim.cli import main
@@ -27,7 +26,7 @@ OPTICAL_FROM_BOX_CAMERA = np.diag([1.0, -1, -1, 1])
 
 def silhouette(camera, fruit):
     """Drawn from the label alone: its lattice, size and pose."""
-    mesh = shaped(strawberry_mesh(), fruit.lattice, fruit.size)
+    mesh = CATEGORIES[0].mesh(fruit.lattice, fruit.size)
     pixels = camera.project(apply(fruit.T_camera_fruit, mesh.vertices)).astype(np.float32)
     mask = np.zeros((camera.height, camera.width), np.uint8)
     return cv2.fillConvexPoly(mask, np.rint(cv2.convexHull(pixels) * 16).astype(np.int32), 1, shift=4) > 0

@@ -1,6 +1,6 @@
 """Data sets in BOP's layout, with our extra fields in `fruitpose.json` and `scene_fruit.json`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,8 @@ import numpy as np
 
 from fruit_core.arrays import Array
 from fruit_core.camera import Camera
-from fruit_core.categories import CATEGORY_NAMES
+from fruit_core.catalogue import MM, read_catalogue
+from fruit_core.categories import Category
 from fruit_core.errors import InputError, blame
 from fruit_core.files import read_json, read_versioned
 from fruit_core.fruit import LabelledFruit
@@ -17,7 +18,6 @@ from fruit_core.transforms import rigid
 
 FORMAT_VERSION = 1
 MANIFEST = "fruitpose.json"
-MM = 1000.0
 TABLES = ("scene_camera", "scene_gt", "scene_gt_info", "scene_fruit")
 
 
@@ -41,29 +41,39 @@ def is_dataset(root: Path) -> bool:
     return (root / MANIFEST).is_file()
 
 
-def read_frames(root: Path) -> Iterator[Frame]:
+def scene_folders(root: Path) -> list[Path]:
     read_versioned(root / MANIFEST, FORMAT_VERSION)
     scenes = sorted((root / "scenes").glob("[0-9]*"))
     if not scenes:
         raise InputError(f"{root}: holds no finished scene")
-    for scene in scenes:
-        cameras, *tables = (read_json(scene / f"{name}.json") for name in TABLES)
-        with blame(scene):
-            frames = [
-                Frame(
-                    scene / "rgb" / f"{int(number):06d}.jpg",
-                    Camera.from_matrix(camera["width"], camera["height"], camera["cam_K"]),
-                    np.linalg.inv(_pose(camera, "w2c")),
-                    [_fruit(*entries) for entries in zip(*(table[number] for table in tables), strict=True)],
-                )
-                for number, camera in cameras.items()
-            ]
-        yield from frames
+    return scenes
 
 
-def _fruit(pose: dict[str, Any], info: dict[str, Any], extra: dict[str, Any]) -> LabelledFruit:
+def read_frames(root: Path) -> Iterator[Frame]:
+    categories = read_catalogue(root)
+    for scene in scene_folders(root):
+        yield from read_scene(scene, categories)
+
+
+def read_scene(scene: Path, categories: Sequence[Category]) -> list[Frame]:
+    cameras, *tables = (read_json(scene / f"{name}.json") for name in TABLES)
+    with blame(scene):
+        return [
+            Frame(
+                scene / "rgb" / f"{int(number):06d}.jpg",
+                Camera.from_matrix(camera["width"], camera["height"], camera["cam_K"]),
+                np.linalg.inv(_pose(camera, "w2c")),
+                [_fruit(scene, categories, *rows) for rows in zip(*(table[number] for table in tables), strict=True)],
+            )
+            for number, camera in cameras.items()
+        ]
+
+
+def _fruit(
+    scene: Path, categories: Sequence[Category], pose: dict[str, Any], info: dict[str, Any], extra: dict[str, Any]
+) -> LabelledFruit:
     return LabelledFruit(
-        category=CATEGORY_NAMES[pose["obj_id"] - 1],
+        category=categories[pose["obj_id"] - 1].name,
         ripeness=extra["ripeness"],
         box_xyxy=np.array(extra["box_xyxy"], float),
         T_camera_fruit=_pose(pose, "m2c"),
@@ -72,6 +82,7 @@ def _fruit(pose: dict[str, Any], info: dict[str, Any], extra: dict[str, Any]) ->
         visibility=info["visib_fract"],
         pixels_across=2 * (info["px_count_all"] / np.pi) ** 0.5,
         instance=extra["instance"],
+        mesh_file=scene / extra["mesh"] if "mesh" in extra else None,
     )
 
 

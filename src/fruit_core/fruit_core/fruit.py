@@ -1,6 +1,7 @@
 """One fruit as one image shows it, whether labelled or detected."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -36,6 +37,8 @@ class LabelledFruit(Fruit):
     """The diameter of a disc as large as the body's whole outline."""
     instance: int
     """The fruit's number in its scene. Instance images hold 2n + 1 on its body and 2n + 2 on its calyx."""
+    mesh_file: Path | None = None
+    """The true surface in the fruit frame, in millimetres, where the lattice only comes near it."""
 
     @property
     def headline(self) -> bool:

@@ -1,36 +1,57 @@
-"""SEED's lattice: 24 numbers that warp a base mesh into one fruit's shape."""
+"""SEED's lattice: 24 numbers that warp a base mesh into one fruit's shape.
 
-from dataclasses import replace
+Generation and inference pass NumPy arrays. Training passes tensors, with `xp=torch`, and gets gradients.
+"""
+
 from itertools import product
+from types import ModuleType
+from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from fruit_core.arrays import Array
-from fruit_core.meshes import Mesh
 
 LATTICE_SIZE = 24
 CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
 """The unit box's corners, z changing fastest: the order of lattice offsets and of keypoints."""
+MIRRORED_CORNERS = np.arange(8) ^ 2
+"""Each corner's image across the xz plane."""
+_POLAR_STEPS = 12
 
 
-def corner_weights(points: Array) -> Array:
-    """How much each corner moves each point (n, 3) of the unit box: (n, 8), rows summing to one.
+def corner_weights(points: Any, xp: ModuleType = np) -> Any:
+    """How much each corner moves each point (..., n, 3) of the unit box: (..., n, 8), rows summing to one.
 
     A uniform cubic B-spline on two control points an axis: the far one weighs (1 + 3t + 3t² - 2t³) / 6.
     """
-    t = points[:, None] + 0.5
+    t = points + 0.5
     far = (1 + 3 * t + 3 * t**2 - 2 * t**3) / 6
-    return np.where(CORNERS > 0, far, 1 - far).prod(axis=-1)
+    pairs = xp.stack([1 - far, far], -1)
+    weights = pairs[..., 0, :, None, None] * pairs[..., 1, None, :, None] * pairs[..., 2, None, None, :]
+    return weights.reshape(*points.shape[:-1], 8)
 
 
-def shaped(base: Mesh, lattice: Array, size: Array) -> Mesh:
-    """`base` warped by `lattice` (offsets in box sizes), then fitted to a centred box of `size` metres.
+def shaped(base: Any, lattice: Any, size: Any, xp: ModuleType = np) -> Any:
+    """Points (..., n, 3) warped by `lattice` (..., 24), then fitted to a centred box of `size` (..., 3) metres.
 
-    The warp's net rotation is taken out, so a lattice never changes the pose.
+    Offsets are in box sizes. Umeyama alignment takes out the warp's net rotation, so a lattice never changes the pose.
     """
-    warped = base.vertices + corner_weights(base.vertices) @ np.reshape(lattice, (8, 3))
-    rotation = Rotation.align_vectors(base.vertices - base.vertices.mean(0), warped - warped.mean(0))[0]
-    warped = rotation.apply(warped)
-    low, high = warped.min(0), warped.max(0)
-    return replace(base, vertices=(warped - (low + high) / 2) / (high - low) * size)
+    warped = base + corner_weights(base, xp) @ lattice.reshape(*lattice.shape[:-1], 8, 3)
+    warped = warped @ _nearest_rotation(warped.swapaxes(-1, -2) @ (base - base.mean(-2)[..., None, :]))
+    low, high = xp.amin(warped, -2)[..., None, :], xp.amax(warped, -2)[..., None, :]
+    return (warped - (low + high) / 2) / (high - low) * size[..., None, :]
+
+
+def fit_lattice(base: Array, moved: Array) -> Array:
+    """The smallest lattice (..., 24) that takes points (n, 3) of the unit box nearest to `moved` (..., n, 3)."""
+    weights = corner_weights(base)
+    offsets = np.linalg.solve(weights.T @ weights + 1e-5 * len(base) * np.eye(8), weights.T) @ (moved - base)
+    return (offsets - offsets.mean(-2, keepdims=True)).reshape(*moved.shape[:-2], LATTICE_SIZE)
+
+
+def _nearest_rotation(matrix: Any) -> Any:
+    """By Newton-Schulz steps: an SVD's gradient is infinite where singular values are equal, as for round fruit."""
+    matrix = matrix * (1.5 / (matrix**2).sum((-1, -2))[..., None, None]) ** 0.5
+    for _ in range(_POLAR_STEPS):
+        matrix = 1.5 * matrix - 0.5 * matrix @ matrix.swapaxes(-1, -2) @ matrix
+    return matrix

@@ -1,20 +1,12 @@
-"""Triangle meshes, and the procedural base mesh of a strawberry."""
+"""Triangle meshes."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 
 from fruit_core.arrays import Array
 from fruit_core.transforms import apply, frame_along, unit
-
-# Radius against height, from the tip, over the shoulder and into the hollow under the calyx.
-_STRAWBERRY_PROFILE = np.array([
-    (0.0, 0.0), (0.075, 0.012), (0.155, 0.06), (0.25, 0.16), (0.35, 0.30), (0.43, 0.44), (0.485, 0.58),
-    (0.5, 0.70), (0.48, 0.81), (0.42, 0.905), (0.32, 0.97), (0.19, 1.0), (0.08, 0.99), (0.0, 0.975),
-])  # fmt: skip
-_SIDES = 16
 
 
 @dataclass(frozen=True)
@@ -64,14 +56,3 @@ class Mesh:
         areas = np.repeat(np.cross(b - a, c - a), 3, axis=0)
         sums = np.stack([np.bincount(self.faces.ravel(), area, len(self.vertices)) for area in areas.T], axis=-1)
         return unit(sums + [0, 0, 1e-11])
-
-
-@cache
-def strawberry_mesh() -> Mesh:
-    """The base strawberry in the fruit frame, filling the unit box. v runs from tip to stem."""
-    radius, height = _STRAWBERRY_PROFILE.T[..., None]
-    turn = np.linspace(0, 1, _SIDES + 1)
-    x, y = radius * np.cos(2 * np.pi * turn), radius * np.sin(2 * np.pi * turn)
-    arc = np.r_[0, np.linalg.norm(np.diff(_STRAWBERRY_PROFILE, axis=0), axis=1).cumsum()]
-    uv = np.stack(np.meshgrid(turn, arc / arc[-1]), axis=-1)
-    return Mesh.from_grid(np.stack(np.broadcast_arrays(x, y, height - 0.5), axis=-1), uv)

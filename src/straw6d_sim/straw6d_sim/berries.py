@@ -6,8 +6,9 @@ import numpy as np
 from numpy.random import Generator
 
 from fruit_core.arrays import Array
-from fruit_core.lattice import CORNERS, shaped
-from fruit_core.meshes import Mesh, strawberry_mesh
+from fruit_core.categories import CATEGORIES
+from fruit_core.lattice import CORNERS
+from fruit_core.meshes import Mesh
 from fruit_core.transforms import frame_along, rigid
 from straw6d_sim.foliage import Foliage
 from straw6d_sim.painting import Atlas
@@ -55,7 +56,7 @@ class Berries:
         taper = rng.uniform(-0.38, 0.18) - 0.2 * (1 - skin.growth)
         offsets = 4 * taper * CORNERS * CORNERS[:, 2:] * (1, 1, 0) + rng.normal(0, 0.075, (8, 3))
         lattice = offsets.ravel().round(4)
-        return Berry(self._atlas.wrap(shaped(strawberry_mesh(), lattice, size), tile), size, lattice, skin.ripeness)
+        return Berry(self._atlas.wrap(CATEGORIES[0].mesh(lattice, size), tile), size, lattice, skin.ripeness)
 
     def place(self, berry: Berry, centre: Array, axis: Array, calyx: bool = True) -> SceneFruit | None:
         """Put `berry` at `centre` with its stem toward `axis`, unless another is in the way."""

@@ -13,7 +13,9 @@ import cv2
 from tqdm import tqdm
 
 from fruit_core import bop
-from fruit_core.bop_writer import SceneWriter, write_models
+from fruit_core.bop_writer import SceneWriter
+from fruit_core.catalogue import write_catalogue
+from fruit_core.categories import CATEGORIES
 from fruit_core.files import claim_resumable
 from fruit_core.processes import die_with_parent
 from straw6d_sim.gazebo import Gazebo, GazeboError
@@ -37,7 +39,7 @@ def generate(
         "point_clouds": point_clouds,
     }
     claim_resumable(root / bop.MANIFEST, {"format_version": bop.FORMAT_VERSION, "simulated": True, **settings})
-    write_models(root)
+    write_catalogue(root, CATEGORIES)
     missing = [index for index in range(scenes) if not bop.scene_folder(root, index).exists()]
     waiting = iter(missing)
     running: set[Future[None]] = set()

@@ -38,6 +38,9 @@ class SceneFruit:
     body: Part
     """In the fruit frame."""
     calyx: Part | None
+    """With the stem: whatever belongs to the fruit but not to its box."""
+    off_lattice: bool = False
+    """No lattice made its body, and `lattice` is the nearest."""
 
     @property
     def T_world_fruit(self) -> Array:
@@ -60,3 +63,6 @@ class Scene:
     camera: Camera
     views: list[Array]
     """`T_world_camera` for each frame."""
+    environment: Array | None = None
+    """Linear radiance from each direction, which renderers other than Gazebo use in place of `ambient` and show
+    behind the scenery. Its top row looks along +z, and its columns turn from +x toward +y."""

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from scipy.spatial import cKDTree
 
 from fruit_core.arrays import Array
-from fruit_core.meshes import strawberry_mesh
+from fruit_core.categories import CATEGORIES
 from straw6d_sim.painting import between, mix, noise, normal_map
 
 _SHAPE = (128, 256)
@@ -63,7 +63,7 @@ def paint_skin(rng: Generator, ripe: bool) -> Skin:
 @cache
 def _rows() -> tuple[Array, Array, Array]:
     """Each texture row's share of the surface, with its radius and height on the base mesh."""
-    mesh = strawberry_mesh()
+    mesh = CATEGORIES[0].base
     meridian = mesh.uv[:, 0] == 0
     along = np.linspace(0, 1, _SHAPE[0])
     radius, _, height = (np.interp(along, mesh.uv[meridian, 1], axis) for axis in mesh.vertices[meridian].T)
