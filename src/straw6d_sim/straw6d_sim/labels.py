@@ -10,6 +10,8 @@ from fruit_core.fruit import LabelledFruit
 from fruit_core.transforms import apply
 from straw6d_sim.scene import Scene
 
+_NEAREST = 1e-3
+
 
 def label_view(scene: Scene, T_world_camera: Array, rgb: Array, depth: Array, instances: Array) -> Capture:
     """Every fruit with at least one pixel of its body in view is labelled."""
@@ -22,8 +24,10 @@ def label_view(scene: Scene, T_world_camera: Array, rgb: Array, depth: Array, in
             continue
         T_camera_fruit = T_camera_world @ fruit.T_world_fruit
         points = apply(T_camera_fruit, fruit.body.mesh.vertices)
-        outline = cv2.convexHull(scene.camera.project(points[points[:, 2] > 1e-3]).astype(np.float32))[:, 0]
-        area = max(cv2.contourArea(outline), 1.0)
+        pixels = scene.camera.project(np.maximum(points, (-np.inf, -np.inf, _NEAREST)))
+        outline = cv2.convexHull(pixels.astype(np.float32))[:, 0]
+        # A curved fruit doesn't fill its hull, and the hollows of a straight one are covered by several faces.
+        area = max(min(cv2.contourArea(outline), _covered(pixels, fruit.body.mesh.faces)), 1.0)
         seen = np.count_nonzero(instances[body] == 2 * index + 1)
         if calyx:
             # A berry's own calyx doesn't count as hiding it.
@@ -46,3 +50,9 @@ def label_view(scene: Scene, T_world_camera: Array, rgb: Array, depth: Array, in
         )
         outline_boxes.append(np.r_[outline.min(0), outline.max(0)] + 0.5)
     return Capture(scene.camera, T_world_camera, rgb, depth, instances, fruits, outline_boxes)
+
+
+def _covered(pixels: Array, faces: Array) -> float:
+    """The area of a closed surface's faces that are turned to the camera, which is half that of all."""
+    a, b, c = (pixels[:, 0] + 1j * pixels[:, 1])[faces.T]
+    return float(abs(((b - a).conj() * (c - a)).imag).sum() / 4)
