@@ -1,5 +1,6 @@
 """Single strawberries: a skin, a size that suits its ripeness, and a shape from the lattice."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,7 @@ from fruit_core.transforms import frame_along, rigid
 from straw6d_sim.foliage import Foliage
 from straw6d_sim.painting import Atlas
 from straw6d_sim.scene import Material, Part, SceneFruit
-from straw6d_sim.skins import paint_skin
+from straw6d_sim.skins import Skin, paint_skin
 
 _SKINS = 20
 _RIPE_SHARE = 0.45
@@ -33,11 +34,11 @@ class Berry:
 class Berries:
     """Makes the berries of one scene and keeps those that are placed."""
 
-    def __init__(self, rng: Generator, foliage: Foliage) -> None:
+    def __init__(self, rng: Generator, foliage: Foliage, skins: Sequence[Skin] = ()) -> None:
         self._rng, self._foliage = rng, foliage
-        self._skins = [paint_skin(rng, ripe=index < _RIPE_SHARE * _SKINS) for index in range(_SKINS)]
+        self._skins = skins or [paint_skin(rng, ripe=index < _RIPE_SHARE * _SKINS) for index in range(_SKINS)]
         self._atlas = Atlas([skin.albedo for skin in self._skins])
-        normals = Atlas([skin.normal_map for skin in self._skins]).image
+        normals = Atlas([skin.normal_map for skin in self._skins if skin.normal_map is not None]).image
         self._material = Material(self._atlas.image, rng.uniform(0.22, 0.55), normals)
         self._slenderness = rng.uniform(0.92, 1.45)
         self._taken = np.empty((0, 4))
@@ -45,7 +46,7 @@ class Berries:
 
     def grow(self) -> Berry:
         rng = self._rng
-        tile = int(rng.integers(_SKINS))
+        tile = int(rng.integers(len(self._skins)))
         skin = self._skins[tile]
         full_length = np.clip(rng.normal(_RIPE_LENGTH, _RIPE_LENGTH * _RIPE_SPREAD), *_RIPE_LIMITS)
         length = full_length * (0.42 + 0.55 * skin.growth if skin.ripeness < 0.5 else 1)
@@ -64,8 +65,14 @@ class Berries:
         if (np.linalg.norm(self._taken[:, :3] - centre, axis=1) < self._taken[:, 3] + radius).any():
             return None
         self._taken = np.vstack([self._taken, [*centre, radius]])
-        T_world_fruit = rigid(frame_along(axis, self._rng.normal(size=3)), centre)
+        self.placed.append(self._fruit(berry, rigid(frame_along(axis, self._rng.normal(size=3)), centre), calyx))
+        return self.placed[-1]
+
+    def loose(self, calyx: bool) -> SceneFruit:
+        """A new berry at the origin, for the caller to place."""
+        return self._fruit(self.grow(), np.eye(4), calyx)
+
+    def _fruit(self, berry: Berry, T_world_fruit: Array, calyx: bool) -> SceneFruit:
         body = Part(berry.mesh, self._material, T_world_fruit)
         sepals = Part(self._foliage.calyx(berry.mesh), self._foliage.material, T_world_fruit) if calyx else None
-        self.placed.append(SceneFruit("strawberry", berry.ripeness, berry.size, berry.lattice, body, sepals))
-        return self.placed[-1]
+        return SceneFruit("strawberry", berry.ripeness, berry.size, berry.lattice, body, sepals)

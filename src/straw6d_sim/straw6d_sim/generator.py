@@ -5,7 +5,6 @@ import os
 import signal
 import time
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
-from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
 
@@ -15,31 +14,37 @@ from tqdm import tqdm
 from fruit_core import bop
 from fruit_core.bop_writer import SceneWriter
 from fruit_core.catalogue import write_catalogue
-from fruit_core.categories import CATEGORIES
 from fruit_core.files import claim_resumable
 from fruit_core.processes import die_with_parent
 from straw6d_sim.gazebo import Gazebo, GazeboError
 from straw6d_sim.labels import label_view
-from straw6d_sim.layouts import Recipe, make_scene
+from straw6d_sim.layouts import make_scene
+from straw6d_sim.recipe import Recipe
+from straw6d_sim.renderers import open_renderer
 
 # One more than the cores, since each server idles while it loads and between frames. Each takes about 0.7 GB.
 DEFAULT_JOBS = min(len(os.sched_getaffinity(0)) + 1, 8)
 _ATTEMPTS = 3
 _BARE_VIEWS, _BARE_FRAMES = 3, 8
-# Other servers use the cores while one waits, so polling less often costs nothing.
-_POLL_PERIOD = 0.08
 
 
 def generate(
-    root: Path, recipe: Recipe, scenes: int, point_clouds: bool = False, jobs: int = DEFAULT_JOBS
+    root: Path,
+    recipe: Recipe,
+    scenes: int,
+    point_clouds: bool = False,
+    jobs: int = DEFAULT_JOBS,
+    renderer: str = "gazebo",
+    lean: bool = False,
 ) -> list[int]:
     """Bring `root` up to `scenes` scenes, and return those that had to be rendered."""
-    settings = asdict(recipe) | {
-        "backgrounds": [path.name for path in recipe.backgrounds],
+    settings = recipe.settings() | {
         "point_clouds": point_clouds,
+        "renderer": None if renderer == "gazebo" else renderer,
+        "lean": lean or None,
     }
     claim_resumable(root / bop.MANIFEST, {"format_version": bop.FORMAT_VERSION, "simulated": True, **settings})
-    write_catalogue(root, CATEGORIES)
+    write_catalogue(root, recipe.catalogue())
     missing = [index for index in range(scenes) if not bop.scene_folder(root, index).exists()]
     waiting = iter(missing)
     running: set[Future[None]] = set()
@@ -51,7 +56,7 @@ def generate(
     ):
         # Nothing is queued ahead, so that an interrupt doesn't wait for it.
         while running := running | {
-            pool.submit(_render_scene, root, recipe, index, point_clouds)
+            pool.submit(_render_scene, root, recipe, index, point_clouds, renderer, lean)
             for index in islice(waiting, jobs - len(running))
         }:
             done, running = wait(running, return_when=FIRST_COMPLETED)
@@ -81,16 +86,18 @@ def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
-def _render_scene(root: Path, recipe: Recipe, index: int, point_clouds: bool) -> None:
+def _render_scene(root: Path, recipe: Recipe, index: int, point_clouds: bool, renderer: str, lean: bool) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         scene = make_scene(recipe, index)
+        names = [category.name for category in recipe.catalogue()]
+        meshes = {number: fruit.body.mesh for number, fruit in enumerate(scene.fruits) if fruit.off_lattice}
         for attempt in range(1, _ATTEMPTS + 1):
             try:
-                writer = SceneWriter(bop.scene_folder(root, index), point_clouds)
-                with Gazebo(scene, poll_period=_POLL_PERIOD) as gazebo:
+                writer = SceneWriter(bop.scene_folder(root, index), point_clouds, lean, names, meshes)
+                with open_renderer(renderer, scene) as camera:
                     for view in scene.views:
-                        writer.add(label_view(scene, view, *gazebo.render(view)))
+                        writer.add(label_view(scene, view, *camera.render(view)))
                 return writer.finish()
             except GazeboError:
                 if attempt == _ATTEMPTS:

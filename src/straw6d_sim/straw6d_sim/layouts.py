@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from numpy.random import Generator
@@ -11,25 +10,15 @@ from fruit_core.arrays import Array
 from fruit_core.camera import Camera
 from fruit_core.transforms import look_at, unit
 from straw6d_sim.plants import UP, Nursery
+from straw6d_sim.produce.scenes import produce_scene
+from straw6d_sim.recipe import Recipe
 from straw6d_sim.scene import MAX_FRUIT, Part, Scene, SceneFruit
 from straw6d_sim.surroundings import Surroundings
 
-PRESETS = ("varied", "paper")
+PRESETS = ("varied", "paper", "produce")
 PAPER_CAMERA = Camera(800, 600, 400.32, 400.32, 400.0, 300.0)
 _VARIED_SIZE = (640, 480)
 _NEAREST_LENS = 0.06
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """What decides a data set's content. Scene n of a recipe is always the same."""
-
-    seed: int = 0
-    preset: str = "varied"
-    layout: str | None = None
-    """One of LAYOUTS, or None for the preset's own mix."""
-    views: int = 80
-    backgrounds: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -78,6 +67,8 @@ _VARIED_MIX = ("table-top", "bed", "table-top", "loose", "table-top", "bed", "ta
 
 
 def make_scene(recipe: Recipe, index: int) -> Scene:
+    if recipe.preset == "produce":
+        return produce_scene(recipe, index)
     rng = np.random.default_rng([recipe.seed, index])
     paper = recipe.preset == "paper"
     layout = recipe.layout or ("bed" if paper else _VARIED_MIX[index % len(_VARIED_MIX)])

@@ -12,6 +12,7 @@ from PIL import Image
 from fruit_core.arrays import Array
 from fruit_core.camera import Camera
 from fruit_core.transforms import quaternion_xyzw, rigid
+from straw6d_sim.normals import smooth_normals
 from straw6d_sim.scene import Light, Material, Part, Scene
 
 WORLD, RIG = "fruitpose", "camera"
@@ -68,7 +69,7 @@ class _Assets:
         # trimesh counts v from the bottom of the image.
         skin = trimesh.visual.TextureVisuals(mesh.uv * (1, -1) + (0, 1), trimesh.visual.material.PBRMaterial())
         shape = trimesh.Trimesh(
-            mesh.vertices, mesh.faces, vertex_normals=mesh.vertex_normals(), visual=skin, process=False
+            mesh.vertices, mesh.faces, vertex_normals=smooth_normals(mesh), visual=skin, process=False
         )
         shape.export(path, include_normals=True)
         if part.material not in self._materials:

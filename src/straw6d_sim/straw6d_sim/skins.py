@@ -19,11 +19,12 @@ _GOLDEN_TURN = (5**0.5 - 1) / 2
 @dataclass(frozen=True)
 class Skin:
     albedo: Array
-    normal_map: Array
+    normal_map: Array | None
     ripeness: float
-    """The red share of the surface."""
-    growth: float
+    """How far the skin has coloured: for a strawberry, its red share."""
+    growth: float = 1
     """0 for a berry just set, 1 at full size."""
+    roughness: float = 0.4
 
 
 def paint_skin(rng: Generator, ripe: bool) -> Skin:

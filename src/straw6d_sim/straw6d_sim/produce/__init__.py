@@ -1,0 +1,1 @@
+"""Scenes of all nine categories, and of users' own, in kitchens, shops, orchards and studios."""
