@@ -12,6 +12,8 @@
   <exec_depend>fruit_core</exec_depend>
   <exec_depend>fruit_ros</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
+  <exec_depend>python3-jinja2</exec_depend>
+  <exec_depend>python3-matplotlib</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-onnxruntime-pip</exec_depend>
   <exec_depend>python3-opencv</exec_depend>

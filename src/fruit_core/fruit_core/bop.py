@@ -27,6 +27,10 @@ class Frame:
     camera: Camera
     T_world_camera: Array
     fruits: list[LabelledFruit]
+    scene_id: int = 0
+    image_id: int = 0
+    condition: str | None = None
+    """The data set's own word for how hard the frame is, if it has one."""
 
     @property
     def instance_image(self) -> Path:
@@ -57,13 +61,16 @@ def read_frames(root: Path) -> Iterator[Frame]:
 
 def read_scene(scene: Path, categories: Sequence[Category]) -> list[Frame]:
     cameras, *tables = (read_json(scene / f"{name}.json") for name in TABLES)
+    scene_id = int(name) if (name := scene.resolve().name).isdecimal() else 0
     with blame(scene):
         return [
             Frame(
                 scene / "rgb" / f"{int(number):06d}.jpg",
                 Camera.from_matrix(camera["width"], camera["height"], camera["cam_K"]),
-                np.linalg.inv(_pose(camera, "w2c")),
+                np.linalg.inv(read_pose(camera, "w2c")),
                 [_fruit(scene, categories, *rows) for rows in zip(*(table[number] for table in tables), strict=True)],
+                scene_id,
+                int(number),
             )
             for number, camera in cameras.items()
         ]
@@ -76,7 +83,7 @@ def _fruit(
         category=categories[pose["obj_id"] - 1].name,
         ripeness=extra["ripeness"],
         box_xyxy=np.array(extra["box_xyxy"], float),
-        T_camera_fruit=_pose(pose, "m2c"),
+        T_camera_fruit=read_pose(pose, "m2c"),
         size=np.array(extra["size"]) / MM,
         lattice=np.array(extra["lattice"]),
         visibility=info["visib_fract"],
@@ -86,5 +93,5 @@ def _fruit(
     )
 
 
-def _pose(entry: dict[str, Any], direction: str) -> Array:
+def read_pose(entry: dict[str, Any], direction: str) -> Array:
     return rigid(np.reshape(entry[f"cam_R_{direction}"], (3, 3)), np.array(entry[f"cam_t_{direction}"]) / MM)
