@@ -166,6 +166,7 @@ def test_files_saved_on_windows_read_the_same(tmp_path, write):
     ("write", "name", "content", "message"),
     [
         (write_straw6d, "boxes/0007.csv", HEADER.replace(",", ";"), "0007.csv: must start with a comma-separated"),
+        (write_straw6d, "boxes/0007.csv", "", "0007.csv: must start with"),
         (write_straw6d, "boxes/0007.csv", HEADER + "250,0,0,-1\n", "line 2: has 4 values"),
         (write_straw6d, "boxes/0007.csv", HEADER + "1,0,0,-1,.1,.1,.1,0,0,0", "line 2: label 1 is neither"),
         (write_straw6d, "boxes/0007.csv", HEADER + "250,0,0,-400,20,20,30,0,0,0", "line 2: .* in metres"),

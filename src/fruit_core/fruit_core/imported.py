@@ -161,9 +161,7 @@ def read_table(file: Path, columns: Sequence[str]) -> Iterator[tuple[str, dict[s
     with blame(file, csv.Error):
         lines = enumerate(csv.reader(file.read_text("utf-8-sig").splitlines()), 1)
         rows = [(number, [cell.strip() for cell in cells]) for number, cells in lines if "".join(cells).strip()]
-    if not rows:
-        return
-    header = [name.lower() for name in rows[0][1]]
+    header = [name.lower() for name in rows[0][1]] if rows else []
     if not set(columns) <= set(header):
         raise InputError(f"{file}: must start with a comma-separated header that has {','.join(columns)}")
     for number, cells in rows[1:]:

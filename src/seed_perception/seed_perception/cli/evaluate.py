@@ -54,6 +54,8 @@ def _evaluate(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _score(args: argparse.Namespace) -> Evaluation:
+    if not args.data.exists():
+        raise InputError(f"{args.data}: no such file or folder")
     detector = open_detector(args)
     categories, names = tuple(detector.categories.values()), tuple(detector.categories)
     data = None if args.no_fruit else read_pose_set(args.data, categories, args.classes, args.fruit_frame)
@@ -62,8 +64,8 @@ def _score(args: argparse.Namespace) -> Evaluation:
     if args.bop_results and not (data and data.objects):
         raise InputError("--bop-results: needs poses in the fruit frame: generated, Straw6D, or BOP with --fruit-frame")
     if data is None:
-        photos = read_fruitless(args.data) if args.no_fruit else read_photo_set(args.data, args.classes)
-        return score_photos(detector, photos, names, args.categories)
+        photos = read_fruitless(args.data) if args.no_fruit else read_photo_set(args.data, args.classes, names)
+        return score_photos(detector, photos, args.categories)
     results = BopResults(data.objects)
     evaluation = score_poses(detector, data, args.categories, results.add if args.bop_results else None)
     if args.bop_results:

@@ -7,7 +7,6 @@ from typing import Any
 from tqdm import tqdm
 
 from fruit_core.bop import Frame
-from fruit_core.categories import CATEGORIES
 from fruit_core.errors import InputError
 from fruit_core.images import read_rgb
 from fruit_core.imported import PoseSet
@@ -18,8 +17,8 @@ from seed_perception.evaluation.pose_errors import RGB, PoseErrors
 
 
 def evaluate_frames(detector: Detector, frames: Iterable[Frame]) -> dict[str, Any]:
-    """The report on frames of the built-in categories."""
-    return score_poses(detector, PoseSet("fruitpose", frames, CATEGORIES, objects=())).report
+    """The report on frames of the detector's categories."""
+    return score_poses(detector, PoseSet("fruitpose", frames, tuple(detector.categories.values()), objects=())).report
 
 
 def score_poses(

@@ -1,12 +1,11 @@
 """Scores a detector on photos with 2D boxes."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
-from fruit_core.categories import CATEGORY_NAMES
 from fruit_core.images import read_photo
 from fruit_core.photo_sets import PhotoSet
 from seed_perception.detector import Detector
@@ -18,14 +17,12 @@ def evaluate_photos(detector: Detector, photos: PhotoSet) -> dict[str, Any]:
     return score_photos(detector, photos).report
 
 
-def score_photos(
-    detector: Detector, photos: PhotoSet, names: Sequence[str] = CATEGORY_NAMES, only: Collection[str] | None = None
-) -> Evaluation:
-    """`names` are those that `photos` was read with, and `only` the categories whose labels count.
+def score_photos(detector: Detector, photos: PhotoSet, only: Collection[str] | None = None) -> Evaluation:
+    """`photos` numbers categories as the detector does, and `only` has the categories whose labels count.
 
     Where only ripe fruit is labelled, only fruit found to be ripe is counted.
     """
-    eager, outcomes = ranking(detector), []
+    eager, names, outcomes = ranking(detector), list(detector.categories), []
     for photo in tqdm(photos.photos, unit="image", leave=False, disable=None):
         rgb, camera = read_photo(photo.image)
         found = [fruit for fruit in eager.detect(rgb, camera) if fruit.ripe or not photos.ripe_only]
