@@ -32,8 +32,8 @@ class Category:
 
 
 CATEGORIES = tuple(
-    Category(name, base_mesh(name), *facts)
-    for name, *facts in (
+    Category(name, base_mesh(name), size, axisymmetric, spread, bound)
+    for name, size, axisymmetric, spread, bound in (
         ("strawberry", (0.024, 0.024, 0.030), True, 0.19, 0.9),
         ("apple", (0.076, 0.076, 0.070), True, 0.10, 0.22),
         ("avocado", (0.066, 0.066, 0.100), True, 0.11, 0.35),

@@ -8,7 +8,7 @@ from typing import Any
 
 from fruit_core.images import read_photo
 from seed_perception.detector import Detector
-from seed_perception.model_folder import ONNX
+from seed_perception.model_folder import DETECTOR
 from seed_perception.presets import PRESETS
 from seed_perception.runtime import Runtime, fit_input
 
@@ -43,9 +43,9 @@ def benchmark(detector: Detector, image: Path, rounds: int, provider: str) -> di
 
 def _paper_network(provider: str, threads: int) -> Runtime:
     """Untrained, since its speed doesn't depend on its weights."""
-    from seed_perception.training.export import write_onnx
+    from seed_perception.training.export import write_detector
     from seed_perception.training.network import Network
 
     with tempfile.TemporaryDirectory() as folder:
-        write_onnx(Network(PRESETS["paper"]), Path(folder, ONNX))
-        return Runtime(Path(folder, ONNX), provider, threads)
+        write_detector(Network(PRESETS["paper"]), Path(folder, DETECTOR.onnx))
+        return Runtime(Path(folder, DETECTOR.onnx), provider, threads)

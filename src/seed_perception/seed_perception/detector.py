@@ -1,32 +1,34 @@
 """From an image to posed fruit. The command line, the node and Python programs all call this."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fruit_core.arrays import Array
 from fruit_core.camera import Camera
-from fruit_core.categories import CATEGORIES, CATEGORY_NAMES, category_index
+from fruit_core.catalogue import read_catalogue
+from fruit_core.categories import category_index
 from fruit_core.depth import DepthImage
 from fruit_core.errors import InputError
 from fruit_core.fruit import Fruit
-from fruit_core.lattice import LATTICE_SIZE
-from seed_perception.keypoints import facing, solve_poses
-from seed_perception.model_folder import ONNX, SHIPPED, ModelInfo
+from fruit_core.meshes import Mesh
+from seed_perception.estimates import DETECTOR_SAY, CropReader, Estimates, from_keypoints
+from seed_perception.keypoints import facing
+from seed_perception.model_folder import CROPS, DETECTOR, SHIPPED, ModelInfo
 from seed_perception.presets import PRESETS
 from seed_perception.ranging import RANGE_DOUBT, depth_scales
 from seed_perception.runtime import Candidates, Runtime
-from seed_perception.uncertainty import SIZE_DOUBT, pose_covariances
+from seed_perception.suppression import apart, distinct
+from seed_perception.uncertainty import pose_covariances
 
 MIN_SCORE = 0.4
 MAX_INPUT_PIXELS = 4096 * 3072
-_CLOSE_UP_PIXELS, _LARGE_SHARE, _CLOSE_UP_SCORE = 160 * 160, 0.06, 0.5
+_LEAST_WORTH_A_CROP = 0.05
+_CLOSE_UP_PIXELS, _CLOSE_UP_BORDER, _LARGE_SHARE = 144 * 144, 16, 0.06
 _CROWD = 6
-_SAME_FRUIT_IOU = 0.45
-_AXISYMMETRIC = np.array([category.axisymmetric for category in CATEGORIES])
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,10 @@ class Detection(Fruit):
     score: float
     covariance: Array
     """6x6 in ROS order, in the camera's frame."""
+    side_doubts: Array
+    """The relative doubt of each side in `size`, were the distance known."""
+    mask: Array
+    """How likely each pixel of the crop that `Views.aimed` cuts for its box is to show the body. May be empty."""
 
 
 class Detector:
@@ -61,12 +67,20 @@ class Detector:
             raise InputError(f"min_score {min_score} is not between 0 and 1")
         if not 0 < self.input_pixels <= MAX_INPUT_PIXELS:
             raise InputError(f"input_pixels {input_pixels} is not between 1 and {MAX_INPUT_PIXELS}")
-        self._wanted = np.zeros(len(CATEGORIES), bool)
+        catalogue = read_catalogue(folder)
+        self.categories = {category.name: category for category in catalogue}
+        self._names = list(self.categories)
+        self._axisymmetric = np.array([category.axisymmetric for category in catalogue])
+        self._size_spread = np.array([category.size_spread for category in catalogue])
+        self._wanted = np.zeros(len(catalogue), bool)
         for name in categories or self.info.categories:
-            self._wanted[category_index(name)] = True
+            self._wanted[category_index(name, self._names)] = True
             if name not in self.info.categories:
                 raise InputError(f"this model finds {', '.join(self.info.categories)}, not {name}")
-        self.runtime = Runtime(folder / ONNX, provider, threads)
+        self.runtime = Runtime(folder / DETECTOR.onnx, provider, threads)
+        self.crop_reader = (
+            CropReader(folder / CROPS.onnx, catalogue, provider, threads) if self.info.crop_preset else None
+        )
 
     def detect(self, rgb: Array, camera: Camera | None = None, depth: DepthImage | None = None) -> list[Detection]:
         """The fruit in a uint8 RGB image (height, width, 3), best score first.
@@ -77,14 +91,42 @@ class Detector:
             raise InputError("the image must be a uint8 RGB array of shape (height, width, 3)")
         height, width = rgb.shape[:2]
         camera = camera.resized(width, height) if camera else Camera.assumed(width, height)
-        found = distinct(self._candidates(rgb), self.min_score)
-        poses = solve_poses(camera.rays(found.keypoints - 0.5), found.size)
-        solved = np.isfinite(poses[:, 2, 3]) & self._wanted[found.category]
-        found, poses = found.rows(solved), poses[solved]
-        axisymmetric, size = _AXISYMMETRIC[found.category], found.size.astype(float)
-        poses[axisymmetric, :3, :3] = facing(poses[axisymmetric, :3, :3], poses[axisymmetric, :3, 3])
+        least = max(self.min_score ** (1 / DETECTOR_SAY), _LEAST_WORTH_A_CROP) if self.crop_reader else self.min_score
+        candidates = distinct(self._candidates(rgb, least), least)
+        if not len(candidates.score):
+            return []
+        if self.crop_reader:
+            found = apart(self.crop_reader.estimate(rgb, camera, candidates), self.min_score)
+        else:
+            found = from_keypoints(camera, candidates)
+        return self._detections(
+            found.rows(np.isfinite(found.T_camera_fruit[:, 2, 3]) & self._wanted[found.category]), camera, depth
+        )
 
-        range_doubt = SIZE_DOUBT * np.linalg.norm(poses[:, :3, 3], axis=1)
+    def mesh(self, fruit: Fruit) -> Mesh:
+        """The fruit's deformed surface, in the fruit frame."""
+        return self.categories[fruit.category].mesh(fruit.lattice, fruit.size)
+
+    def with_true_size(self, fruit: Detection, size: ArrayLike) -> Detection:
+        """`fruit` moved along its ray to where a fruit of `size` metres looks the same. Its surest sides count most."""
+        size = np.asarray(size, float)
+        given, variances = np.log(size), fruit.side_doubts**2
+        if self.categories[fruit.category].axisymmetric:
+            # Which of its two widths faces the camera is unknown.
+            variances[:2] += given[:2].var() / 2
+            given[:2] = given[:2].mean()
+        T_camera_fruit, covariance = fruit.T_camera_fruit.copy(), fruit.covariance.copy()
+        T_camera_fruit[:3, 3] *= np.exp(np.average(given - np.log(fruit.size), weights=1 / variances))
+        sideways = np.linalg.eigvalsh(covariance[:3, :3])[0]
+        covariance[:3, :3] = sideways * np.eye(3) + variances.min() * np.outer(*[T_camera_fruit[:3, 3]] * 2)
+        return replace(fruit, T_camera_fruit=T_camera_fruit, size=size, covariance=covariance)
+
+    def _detections(self, found: Estimates, camera: Camera, depth: DepthImage | None) -> list[Detection]:
+        poses, size, axisymmetric = found.T_camera_fruit, found.size, self._axisymmetric[found.category]
+        poses[axisymmetric, :3, :3] = facing(poses[axisymmetric, :3, :3], poses[axisymmetric, :3, 3])
+        # One image can't tell a small near fruit from a large far one.
+        relative_doubt = np.hypot(self._size_spread[found.category], found.side_doubts.min(1))
+        range_doubt = relative_doubt * np.linalg.norm(poses[:, :3, 3], axis=1)
         depth_doubt = camera.focal_doubt * poses[:, 2, 3]
         if depth:
             scale = depth_scales(depth, camera, found.box, poses, size)
@@ -92,35 +134,31 @@ class Detector:
             poses[ranged, :3, 3] *= scale[ranged, None]
             size[ranged] *= scale[ranged, None]
             range_doubt[ranged], depth_doubt[ranged] = RANGE_DOUBT, 0
-        covariances = pose_covariances(poses, size, found.confidence, range_doubt, depth_doubt, axisymmetric)
+        covariances = pose_covariances(
+            poses, found.tilt_doubt, found.sideways_doubt, range_doubt, depth_doubt, axisymmetric
+        )
         return [
             Detection(
-                category=CATEGORY_NAMES[found.category[row]],
+                category=self._names[found.category[row]],
                 ripeness=float(found.ripeness[row]),
                 box_xyxy=found.box[row],
                 T_camera_fruit=poses[row],
                 size=size[row],
-                lattice=np.zeros(LATTICE_SIZE),
+                lattice=found.lattice[row],
                 score=float(found.score[row]),
                 covariance=covariances[row],
+                side_doubts=found.side_doubts[row],
+                mask=found.mask[row],
             )
             for row in range(len(poses))
         ]
 
-    def _candidates(self, rgb: Array) -> Candidates:
-        found = self.runtime.find(rgb, self.input_pixels, self.min_score)
+    def _candidates(self, rgb: Array, least_score: float) -> Candidates:
+        found = self.runtime.find(rgb, self.input_pixels, least_score)
         area = rgb.shape[0] * rgb.shape[1]
         clear = found.box_area[found.score >= MIN_SCORE]
-        if area < 2 * _CLOSE_UP_PIXELS or (len(clear) >= _CROWD and clear.max() < _LARGE_SHARE * area):
+        if len(clear) >= _CROWD and clear.max() < _LARGE_SHARE * area:
             return found
         # Few fruit, or large fruit: this may be a close-up, with fruit beyond the network's reach at the usual scale.
-        small_view = self.runtime.find(rgb, _CLOSE_UP_PIXELS, self.min_score)
-        large = (small_view.box_area > _LARGE_SHARE * area) & (small_view.score >= _CLOSE_UP_SCORE)
-        return Candidates.joined(found, small_view.rows(large))
-
-
-def distinct(found: Candidates, min_score: float) -> Candidates:
-    """The best candidate for each fruit, best first."""
-    xywh = np.hstack([found.box[:, :2], found.box[:, 2:] - found.box[:, :2]])
-    scores = found.score * (xywh[:, 2:] >= 1).all(1)
-    return found.rows(np.array(cv2.dnn.NMSBoxes(xywh.tolist(), scores.tolist(), min_score, _SAME_FRUIT_IOU), int))
+        small_view = self.runtime.find(rgb, _CLOSE_UP_PIXELS, least_score, _CLOSE_UP_BORDER)
+        return Candidates.joined(found, small_view.rows(small_view.box_area > _LARGE_SHARE * area))

@@ -4,12 +4,12 @@ import numpy as np
 
 from fruit_core.arrays import Array
 from fruit_core.camera import Camera
-from fruit_core.lattice import CORNERS
+from fruit_core.lattice import CORNERS, MIRRORED_CORNERS
 from fruit_core.transforms import frame_along, rigid, turns_about_z
 
 TURNS = 12
 KEYPOINTS = np.vstack([np.zeros(3), CORNERS])
-MIRRORED = np.r_[0, 1 + (np.arange(8) ^ 2)]
+MIRRORED = np.r_[0, 1 + MIRRORED_CORNERS]
 """The keypoints' order in a mirrored image. Every category is its own mirror image across xz."""
 _PERSPECTIVE_PASSES = 3
 

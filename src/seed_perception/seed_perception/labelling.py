@@ -13,8 +13,8 @@ from fruit_core.categories import CATEGORY_NAMES, RIPE_FROM
 from fruit_core.fruit import box_iou
 from fruit_core.images import read_rgb, resize
 from fruit_core.photo_sets import Photo, PhotoSet
-from seed_perception.detector import distinct
 from seed_perception.runtime import Candidates, Runtime
+from seed_perception.suppression import distinct
 
 SURE = 0.5
 _DOUBTFUL_BAND = 0.25

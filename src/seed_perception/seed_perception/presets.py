@@ -1,4 +1,4 @@
-"""The detector's two configurations."""
+"""Each network's two configurations."""
 
 from dataclasses import dataclass
 
@@ -24,4 +24,20 @@ class Preset:
 PRESETS = {
     "fast": Preset("mobilenetv4_conv_small.e2400_r224_in1k", 8, (28,), 512 * 384, (256, 256), False, 8, 0.3, 2e-3),
     "paper": Preset("darknet19", 32, (16, 26, 40, 64, 120), 800 * 608, (), True, 1, 1.0, 3e-4),
+}
+
+
+@dataclass(frozen=True)
+class CropPreset:
+    backbone: str
+    side: int
+    """Of a crop, in pixels."""
+    placement: bool
+    """Whether the heads also read where the crop lies and how large it is."""
+    learning_rate: float
+
+
+CROP_PRESETS = {
+    "fast": CropPreset(PRESETS["fast"].backbone, 96, False, 2e-3),
+    "paper": CropPreset("vit_small_patch14_dinov2.lvd142m", 224, True, 8e-4),
 }

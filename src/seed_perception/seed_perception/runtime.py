@@ -1,4 +1,4 @@
-"""The exported network on ONNX Runtime: from an image to candidates in that image's pixels."""
+"""The exported detector on ONNX Runtime: from an image to candidates in that image's pixels."""
 
 import os
 from pathlib import Path
@@ -10,6 +10,7 @@ import onnxruntime
 from fruit_core.arrays import Array
 from fruit_core.errors import InputError
 from fruit_core.images import resize
+from seed_perception.crops import OUTSIDE
 
 PROVIDERS = ("auto", "cpu", "cuda")
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
@@ -40,39 +41,46 @@ class Candidates(NamedTuple):
         return Candidates(*(column[index] for column in self))
 
 
+def open_session(path: Path, provider: str, threads: int) -> onnxruntime.InferenceSession:
+    if provider not in PROVIDERS:
+        raise InputError(f"provider {provider!r} is not one of {', '.join(PROVIDERS)}")
+    if not path.is_file():
+        raise InputError(f"{path}: no such file; `seed-perception export {path.parent}` makes it")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads or min(len(os.sched_getaffinity(0)), _MOST_THREADS)
+    # Idle workers would otherwise spin on the cores that decoding and other nodes need.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.log_severity_level = 3
+    cuda = provider != "cpu" and _CUDA in onnxruntime.get_available_providers()
+    try:
+        session = onnxruntime.InferenceSession(path, options, providers=[_CUDA] * cuda + [_CPU])
+    except Exception as error:  # ONNX Runtime's errors share no base class.
+        raise InputError(f"{path}: {error}") from error
+    if provider == "cuda" and session.get_providers()[0] != _CUDA:
+        raise InputError("provider cuda: ONNX Runtime has no working CUDA here; it needs onnxruntime-gpu and a GPU")
+    return session
+
+
 class Runtime:
     def __init__(self, path: Path, provider: str = "auto", threads: int = 0) -> None:
-        if provider not in PROVIDERS:
-            raise InputError(f"provider {provider!r} is not one of {', '.join(PROVIDERS)}")
-        if not path.is_file():
-            raise InputError(f"{path}: no such file; `seed-perception export {path.parent}` makes it")
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads or min(len(os.sched_getaffinity(0)), _MOST_THREADS)
-        # Idle workers would otherwise spin on the cores that decoding and other nodes need.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        options.log_severity_level = 3
-        cuda = provider != "cpu" and _CUDA in onnxruntime.get_available_providers()
-        try:
-            self._session = onnxruntime.InferenceSession(path, options, providers=[_CUDA] * cuda + [_CPU])
-        except Exception as error:  # ONNX Runtime's errors share no base class.
-            raise InputError(f"{path}: {error}") from error
+        self._session = open_session(path, provider, threads)
         self.provider: str = self._session.get_providers()[0]
-        self.threads: int = options.intra_op_num_threads
-        if provider == "cuda" and self.provider != _CUDA:
-            raise InputError("provider cuda: ONNX Runtime has no working CUDA here; it needs onnxruntime-gpu and a GPU")
+        self.threads: int = self._session.get_session_options().intra_op_num_threads
 
     def run(self, image: Array, min_score: float) -> Candidates:
         """The network alone, on an image from `fit_input`."""
         inputs = {"image": image[None], "min_score": np.array(min_score, np.float32)}
         return Candidates(*self._session.run(Candidates._fields, inputs))
 
-    def find(self, rgb: Array, input_pixels: int, min_score: float) -> Candidates:
+    def find(self, rgb: Array, input_pixels: int, min_score: float, border: int = 0) -> Candidates:
+        """A `border` of 16 pixels lets the network see that a fruit which fills the image ends there."""
         image = fit_input(rgb, input_pixels)
-        found = self.run(image, min_score)
+        framed = np.pad(image, [(border,), (border,), (0,)], constant_values=OUTSIDE[0]) if border else image
+        found = self.run(framed, min_score)
         extent = np.array(rgb.shape[1::-1])
         scale = extent / image.shape[1::-1]
-        boxes = (found.box.reshape(-1, 2, 2) * scale).clip(0, extent).reshape(-1, 4)
-        return found._replace(box=boxes, keypoints=found.keypoints * scale)
+        boxes = ((found.box - border).reshape(-1, 2, 2) * scale).clip(0, extent).reshape(-1, 4)
+        return found._replace(box=boxes, keypoints=(found.keypoints - border) * scale)
 
 
 def fit_input(rgb: Array, input_pixels: int) -> Array:

@@ -18,6 +18,7 @@ from fruit_core.errors import InputError
 from fruit_core.meshes import Mesh
 from fruit_core.transforms import frame_along, rigid, unit
 from straw6d_sim import shaders
+from straw6d_sim.normals import smooth_normals
 from straw6d_sim.scene import Light, Material, Part, Scene
 
 _NEAR, _FAR = 0.02, 20.0
@@ -94,7 +95,7 @@ class OpenGL:
         batches = {}
         for material in meshes:
             mesh = Mesh.merged(meshes[material])
-            table = np.c_[mesh.vertices, mesh.vertex_normals(), mesh.uv, np.concatenate(labels[material])]
+            table = np.c_[mesh.vertices, smooth_normals(mesh), mesh.uv, np.concatenate(labels[material])]
             vertices = self._own(self._gl.buffer(table.astype(np.float32).tobytes()))
             faces = self._own(self._gl.buffer(mesh.faces.astype(np.int32).tobytes()))
             layout = [(vertices, "3f 3f 2f 1f", "in_position", "in_normal", "in_uv", "in_label")]
@@ -121,7 +122,7 @@ class OpenGL:
                 if light.casts_shadows and not material.glows:
                     arrays["depth"].render()
         self._shadows.depth_attachment.use(3)
-        tables = {
+        tables: dict[str, Any] = {
             "toward": np.c_[R_world_light[..., 2], [light.casts_shadows for light in lights]],
             "across": R_world_light[..., 0],
             "colours": [light.colour for light in lights],

@@ -1,6 +1,7 @@
 """Feature extractors. Each gives a map for the dense head and any further maps that the pose head reads."""
 
-from itertools import pairwise
+from itertools import accumulate, pairwise
+from typing import Any, Self
 
 import timm
 import torch
@@ -8,6 +9,16 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate, max_pool2d, pixel_unshuffle
 
 from fruit_core.errors import blame
+
+
+def published(name: str, pretrained: bool, **options: Any) -> Any:
+    with blame(f"the published weights timm/{name}", RuntimeError):
+        return timm.create_model(name, pretrained=pretrained, **options)
+
+
+def standardised(images: Tensor) -> Tensor:
+    """RGB (n, height, width, 3) from 0 to 255, as backbones take it."""
+    return (images.permute(0, 3, 1, 2).float() - 114) * (1 / 58)
 
 
 def conv(inputs: int, outputs: int, kernel: int = 1, groups: int = 1, leak: float = 0) -> nn.Sequential:
@@ -43,23 +54,19 @@ class Darknet19(nn.Module):
         return x, [x]
 
 
-class MobileNet(nn.Module):
-    """MobileNetV4 under a top-down neck, at stride 8."""
-
-    dense_width, pose_width = 64, 64 + 96
+class MobileNetTrunk(nn.Module):
+    """MobileNetV4's maps at strides 8, 16 and 32."""
 
     def __init__(self, name: str, pretrained: bool) -> None:
         super().__init__()
-        with blame(f"the ImageNet weights timm/{name}", RuntimeError):
-            model = timm.create_model(name, pretrained=pretrained)
-        blocks = list(model.get_submodule("blocks").children())
-        self.stem = nn.Sequential(model.get_submodule("conv_stem"), model.get_submodule("bn1"), blocks[0])
-        self.pretrained = nn.ModuleList(blocks[1:4])
-        self.lateral = nn.ModuleList([conv(64, 64), conv(96, 96), conv(128, 96)])
-        self.middle, self.narrow = conv(96, 96, 3), conv(96, 64)
-        self.fine = conv(64, 64, 3)
-        self.dense = nn.Sequential(conv(64, 64, 3, groups=64), conv(64, 64))
-        # On a CPU, gradients for the stem and the depthwise kernels would take most of a step. They keep ImageNet's.
+        model = published(name, pretrained)
+        self.stem = nn.Sequential(model.conv_stem, model.bn1, model.blocks[0])
+        self.pretrained = nn.ModuleList(model.blocks[1:4])
+        self._spared = False
+
+    def spare_cpu(self) -> None:
+        """Freeze the stem and the depthwise kernels, whose gradients would take most of a step on a CPU."""
+        self._spared = True
         self.stem.requires_grad_(False)
         for layer in self.pretrained.modules():
             if isinstance(layer, nn.Conv2d) and layer.groups > 1:
@@ -67,16 +74,29 @@ class MobileNet(nn.Module):
                 if layer.stride != (1, 1):
                     layer.__class__ = _Float32Conv
 
-    def train(self, mode: bool = True) -> "MobileNet":
+    def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        self.stem.eval()
+        self.stem.train(mode and not self._spared)
         return self
 
+    def maps(self, x: Tensor) -> list[Tensor]:
+        return list(accumulate(self.pretrained, lambda x, stage: stage(x), initial=self.stem(x)))[1:]
+
+
+class MobileNet(MobileNetTrunk):
+    """With a top-down neck, at stride 8."""
+
+    dense_width, pose_width = 64, 64 + 96
+
+    def __init__(self, name: str, pretrained: bool) -> None:
+        super().__init__(name, pretrained)
+        self.lateral = nn.ModuleList([conv(64, 64), conv(96, 96), conv(128, 96)])
+        self.middle, self.narrow = conv(96, 96, 3), conv(96, 64)
+        self.fine = conv(64, 64, 3)
+        self.dense = nn.Sequential(conv(64, 64, 3, groups=64), conv(64, 64))
+
     def forward(self, x: Tensor) -> tuple[Tensor, list[Tensor]]:
-        x, levels = self.stem(x), []
-        for stage, lateral in zip(self.pretrained, self.lateral, strict=True):
-            x = stage(x)
-            levels.append(lateral(x))
+        levels = [lateral(level) for lateral, level in zip(self.lateral, self.maps(x), strict=True)]
         middle = self.middle(levels[1] + interpolate(levels[2], scale_factor=2.0))
         fine = self.fine(levels[0] + interpolate(self.narrow(middle), scale_factor=2.0))
         return self.dense(fine), [fine, middle]

@@ -2,42 +2,66 @@
 
 import logging
 import warnings
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
 import torch
+from torch import Tensor, nn
 
+from fruit_core.arrays import Array
 from fruit_core.errors import InputError
 from fruit_core.files import replacing
 from seed_perception.runtime import Candidates
+from seed_perception.training.crop_network import CropNetwork, DeployedCrops, Reading
 from seed_perception.training.network import Deployed, Network
 
 _TOLERANCE = 2e-3
+_Inputs = dict[str, Tensor]
 
 
-def export(network: Network, path: Path) -> float:
+def export_detector(network: Network, path: Path) -> float:
     """Write `network` for any input size, and return its largest relative difference from PyTorch."""
-    deployed = Deployed(network).eval()
+    trials = [_image_inputs(96, 128), _image_inputs(384, 512)]
+    return _export(Deployed(network).eval(), lambda scratch: write_detector(network, scratch), trials, path)
+
+
+def export_crops(network: CropNetwork, path: Path) -> float:
+    trials = [_crop_inputs(network, 1), _crop_inputs(network, 5)]
+    return _export(DeployedCrops(network).eval(), lambda scratch: write_crops(network, scratch), trials, path)
+
+
+def write_detector(network: Network, path: Path) -> None:
+    rows, columns = (32 * torch.export.Dim(name, min=2, max=256) for name in ("rows", "columns"))
+    _write(Deployed(network), _image_inputs(128, 160), Candidates._fields, ({1: rows, 2: columns}, None), path)
+
+
+def write_crops(network: CropNetwork, path: Path) -> None:
+    outputs = ("class_logits", "category", "ripeness", "mask", *Reading._fields)
+    _write(DeployedCrops(network), _crop_inputs(network, 3), outputs, ({0: torch.export.Dim.DYNAMIC},) * 3, path)
+
+
+def _export(deployed: nn.Module, write: Callable[[Path], None], trials: list[_Inputs], path: Path) -> float:
     with replacing(path) as scratch:
-        write_onnx(network, scratch)
+        write(scratch)
         session = onnxruntime.InferenceSession(scratch, providers=["CPUExecutionProvider"])
-        difference = max(_difference(deployed, session, _test_image(*shape)) for shape in ((96, 128), (384, 512)))
+        difference = max(_difference(deployed, session, inputs) for inputs in trials)
         if not difference < _TOLERANCE:
             raise InputError(f"{path}: not written, as its outputs differ from PyTorch's by {difference:.2g}")
     return difference
 
 
-def write_onnx(network: Network, path: Path) -> None:
-    rows, columns = (32 * torch.export.Dim(name, min=2, max=256) for name in ("rows", "columns"))
+def _write(deployed: nn.Module, inputs: _Inputs, outputs: Sequence[str], dynamic_shapes: Any, path: Path) -> None:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            Deployed(network).eval(),
-            (_test_image(128, 160), torch.tensor(0.0)),
-            input_names=["image", "min_score"],
-            output_names=Candidates._fields,
-            dynamic_shapes=({1: rows, 2: columns}, None),
+            deployed.eval(),
+            tuple(inputs.values()),
+            input_names=list(inputs),
+            output_names=outputs,
+            dynamic_shapes=dynamic_shapes,
             verbose=False,
         )
     assert program
@@ -47,19 +71,29 @@ def write_onnx(network: Network, path: Path) -> None:
     program.save(path, external_data=False)
 
 
-def _test_image(height: int, width: int) -> torch.Tensor:
-    return torch.randint(0, 256, (1, height, width, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+def _noise(*shape: int) -> Tensor:
+    return torch.randint(0, 256, (*shape, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+
+
+def _image_inputs(height: int, width: int) -> _Inputs:
+    return {"image": _noise(1, height, width), "min_score": torch.tensor(0.0)}
+
+
+def _crop_inputs(network: CropNetwork, count: int) -> _Inputs:
+    side, votes = network.preset.side, 100 * torch.eye(count, network.category_count)
+    return {"crops": _noise(count, side, side), "placement": torch.full((count, 4), 0.1), "votes": votes}
 
 
 @torch.no_grad()
-def _difference(deployed: Deployed, session: onnxruntime.InferenceSession, image: torch.Tensor) -> float:
-    expected = [output.numpy() for output in deployed(image, torch.tensor(0.0))]
-    actual = session.run(None, {"image": image.numpy(), "min_score": np.zeros((), np.float32)})
-    # Rounding may break a tie between neighbouring peaks either way, so candidates are paired by their boxes.
-    box = Candidates._fields.index("box")
-    partner = np.abs(expected[box][:, None] - actual[box]).sum(-1).argmin(1)
+def _difference(deployed: nn.Module, session: onnxruntime.InferenceSession, inputs: _Inputs) -> float:
+    expected: list[Array] = [output.numpy() for output in deployed(*inputs.values())]
+    actual = session.run(None, {entry.name: inputs[entry.name].numpy() for entry in session.get_inputs()})
+    if isinstance(deployed, Deployed):
+        # Rounding may break a tie between neighbouring peaks either way, so candidates are paired by their boxes.
+        box = Candidates._fields.index("box")
+        partner = np.abs(expected[box][:, None] - actual[box]).sum(-1).argmin(1)
+        actual = [output[partner] for output in actual]
     errors = [
-        np.abs(a - b[partner]).reshape(len(a), -1).max(1) / (1 + np.abs(a).max())
-        for a, b in zip(expected, actual, strict=True)
+        np.abs(a - b).reshape(len(a), -1).max(1) / (1 + np.abs(a).max()) for a, b in zip(expected, actual, strict=True)
     ]
     return float(np.quantile(np.max(errors, axis=0), 0.95))

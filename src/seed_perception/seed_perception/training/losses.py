@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
-from torchvision.ops import box_iou, generalized_box_iou_loss
+from torchvision.ops import generalized_box_iou_loss
 
 from seed_perception.training.network import Boxes3D, Grid, Network, spread
 
@@ -115,7 +115,7 @@ def _assign(network: Network, grid: Grid, batch: Batch) -> tuple[Tensor, Tensor,
     if preset.cell_offsets:
         middle = batch.keypoints[:, 0, 0]
         inside = (cells - middle.where(middle.isfinite(), centres)[:, None]).abs().amax(-1) <= preset.stride / 2
-    iou = torch.cat([box_iou(batch.boxes[batch.image == index], boxes) for index, boxes in enumerate(grid.boxes)])
+    iou = _iou(batch.boxes[:, None], grid.boxes[batch.image])
     # Task-aligned choice: the anchors that already fit and score best, leaning to the middle of the box.
     fit = (iou + 1e-3) ** 4 * scores[batch.image, :, batch.categories].sqrt() * (-offset.square().sum(-1)).exp()
     fit = fit * (inside & ~batch.doubtful[:, None])
@@ -129,3 +129,9 @@ def _assign(network: Network, grid: Grid, batch: Batch) -> tuple[Tensor, Tensor,
     quality = (best[fruit, rank] / best[fruit, 0]).sqrt() * iou.gather(1, rows).amax(1)[fruit].clamp(min=0.1)
     counts[image, row] = 1
     return image[won], row[won], fruit[won], quality[won], counts
+
+
+def _iou(a: Tensor, b: Tensor) -> Tensor:
+    """Of boxes that broadcast against each other, which torchvision's doesn't take."""
+    overlap = (a[..., 2:].minimum(b[..., 2:]) - a[..., :2].maximum(b[..., :2])).clamp(min=0).prod(-1)
+    return overlap / ((a[..., 2:] - a[..., :2]).prod(-1) + (b[..., 2:] - b[..., :2]).prod(-1) - overlap)

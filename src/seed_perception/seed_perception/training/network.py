@@ -4,6 +4,7 @@ Each anchor of each cell predicts the paper's 22 numbers (centre, corners, size,
 category, ripeness and a 2D box. Keypoints and size are only computed for the anchors that are asked for.
 """
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,11 +12,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import max_pool2d
 
-from fruit_core.categories import CATEGORIES
+from fruit_core.categories import CATEGORIES, Category
 from seed_perception.presets import Preset
-from seed_perception.training.backbones import Darknet19, MobileNet
+from seed_perception.training.backbones import Darknet19, MobileNet, standardised
 
-_DENSE = (len(CATEGORIES), 1, 1, 2, 2)
+_AFTER_CLASSES = (1, 1, 2, 2)
 _POSE = (2, 16, 3, 1)
 _RARE = -4.6
 
@@ -42,28 +43,30 @@ class Network(nn.Module):
     anchors: Tensor
     mean_sizes: Tensor
 
-    def __init__(self, preset: Preset, pretrained: bool = False) -> None:
+    def __init__(self, preset: Preset, categories: Sequence[Category] = CATEGORIES, pretrained: bool = False) -> None:
         super().__init__()
-        self.preset = preset
+        self.preset, self._dense = preset, (len(categories), *_AFTER_CLASSES)
         self.backbone = Darknet19() if preset.backbone == "darknet19" else MobileNet(preset.backbone, pretrained)
         count = len(preset.anchors)
-        self.dense_head = nn.Conv2d(self.backbone.dense_width, count * sum(_DENSE), 1)
+        self.dense_head = nn.Conv2d(self.backbone.dense_width, count * sum(self._dense), 1)
         widths = (self.backbone.pose_width, *preset.pose_layers)
         hidden = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.SiLU())]
         self.pose_head = nn.Sequential(*hidden, nn.Linear(widths[-1], count * sum(_POSE)))
         self.register_buffer("anchors", torch.tensor(preset.anchors, dtype=torch.float32))
-        self.register_buffer("mean_sizes", torch.tensor([category.mean_size for category in CATEGORIES]))
+        self.register_buffer("mean_sizes", torch.tensor([category.mean_size for category in categories]))
         assert self.dense_head.bias is not None
-        self.dense_head.bias.data.view(count, -1)[:, : len(CATEGORIES) + 1] = _RARE
+        self.dense_head.bias.data.view(count, -1)[:, : len(categories) + 1] = _RARE
         self.dense_head.weight.data *= 0.1
 
     def forward(self, images: Tensor) -> Grid:
-        """`images` is uint8 RGB (batch, height, width, 3), with sides that are multiples of 32."""
-        dense, features = self.backbone((images.permute(0, 3, 1, 2).float() - 114) * (1 / 58))
+        """`images` is RGB (batch, height, width, 3) from 0 to 255, with sides that are multiples of 32."""
+        dense, features = self.backbone(standardised(images))
         count = len(self.anchors)
         with torch.autocast(images.device.type, enabled=False):
-            rows = self.dense_head(dense.float()).permute(0, 2, 3, 1).reshape(images.shape[0], -1, count, sum(_DENSE))
-        classes, confidence, ripeness, shift, sides = rows.split(_DENSE, dim=-1)
+            rows = (
+                self.dense_head(dense.float()).permute(0, 2, 3, 1).reshape(images.shape[0], -1, count, sum(self._dense))
+            )
+        classes, confidence, ripeness, shift, sides = rows.split(self._dense, dim=-1)
         y, x = torch.meshgrid(*(torch.arange(side, device=images.device) for side in dense.shape[2:]), indexing="ij")
         cells = ((torch.stack([x, y], dim=-1).reshape(-1, 1, 2) + 0.5) * self.preset.stride).expand(-1, count, -1)
         sides = self.anchors[:, None] * _bounded_exp(sides, 4)
@@ -97,6 +100,17 @@ class Network(nn.Module):
             corners = corners - corners.mean(1, keepdim=True)
             keypoints = torch.cat([centre, centre + radius * corners / spread(corners)[:, None, None]], dim=1)
         return Boxes3D(keypoints, _bounded_exp(size, 3))
+
+    def widened(self, categories: Sequence[Category]) -> "Network":
+        """A copy with scores for further categories, which always come last."""
+        wider, known, rest = Network(self.preset, categories), len(self.mean_sizes), sum(_AFTER_CLASSES)
+        for (name, new), old in zip(wider.state_dict().items(), self.state_dict().values(), strict=True):
+            if name.startswith("dense_head"):
+                new, old = (rows.unflatten(0, (len(self.anchors), -1)) for rows in (new, old))
+                new[:, :known], new[:, -rest:] = old[:, :known], old[:, -rest:]
+            elif name != "mean_sizes":
+                new.copy_(old)
+        return wider
 
 
 def _bounded_exp(x: Tensor, limit: float) -> Tensor:

@@ -2,29 +2,18 @@
 
 import cv2
 import numpy as np
+import torch
 from numpy.random import Generator
-from scipy.spatial.transform import Rotation
+from torch import Tensor
+from torch.nn.functional import interpolate
 
 from fruit_core.arrays import Array
 
-_GREY = np.tile([0.299, 0.587, 0.114], (3, 1))
+_LUMA = (0.299, 0.587, 0.114)
 
 
-def vary(rng: Generator, image: Array) -> Array:
-    height, width = image.shape[:2]
-    # Hue moves only a little, because colour is the evidence for ripeness.
-    saturation = rng.lognormal(0.05, 0.22)
-    hue = Rotation.from_rotvec(np.full(3, rng.normal(0, 0.045))).as_matrix()
-    image = cv2.transform(image, (saturation * np.eye(3) + (1 - saturation) * _GREY) @ hue)
-    if rng.random() < 0.5:
-        cells = rng.integers(3, 14)
-        shade = cv2.resize(rng.normal(128, 28, (cells, cells)).clip(40, 255).astype(np.uint8), (width, height))
-        image = cv2.multiply(image, cv2.cvtColor(shade, cv2.COLOR_GRAY2RGB), scale=1 / 128)
-    levels = np.linspace(0, 1, 256)[:, None] * rng.lognormal(0.03, 0.22) * rng.lognormal(0, 0.05, 3)
-    levels = levels.clip(0, 1) ** rng.lognormal(0, 0.2)
-    levels += rng.uniform(-0.2, 0.6) * (levels**2 * (3 - 2 * levels) - levels)
-    haze = rng.exponential(0.03)
-    image = cv2.LUT(image, ((haze + (1 - haze) * levels).clip(0, 1) * 255).astype(np.uint8)[:, None])
+def degrade(rng: Generator, image: Array) -> Array:
+    """Blur or sharpening, grain and compression."""
     if (lens := rng.random()) < 0.6:
         blurred = cv2.GaussianBlur(image, (5, 5), rng.uniform(0.4, 1.3))
         image = blurred if lens < 0.4 else cv2.addWeighted(image, 1.7, blurred, -0.7, 0)
@@ -36,3 +25,27 @@ def vary(rng: Generator, image: Array) -> Array:
         packed = cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(45, 95))))[1]
         image = np.asarray(cv2.imdecode(packed, cv2.IMREAD_COLOR))
     return image
+
+
+@torch.no_grad()
+def recolour(images: Tensor) -> Tensor:
+    """Images (n, height, width, 3) from 0 to 255, each under another light and tone curve."""
+    count, device = len(images), images.device
+
+    def normal(mean: float, spread: float, channels: int = 1) -> Tensor:
+        return mean + spread * torch.randn(count, channels, 1, 1, device=device)
+
+    planes = images.permute(0, 3, 1, 2).to(torch.float32, memory_format=torch.contiguous_format)
+    red, green, blue = planes.split(1, dim=1)
+    grey = (_LUMA[0] * red).add_(green, alpha=_LUMA[1]).add_(blue, alpha=_LUMA[2])
+    # Hue moves only a little, because colour is the evidence for ripeness.
+    swing = torch.cat([blue - green, red - blue, green - red], dim=1)
+    levels = grey.lerp(planes, normal(0.03, 0.22).exp()).addcmul_(swing, normal(0, 0.05))
+    cells = int(torch.randint(2, 3 + images.shape[1] // 24, ()))
+    shade = 1 + 0.2 * torch.randn(count, 1, cells, cells, device=device) * (normal(0, 1) > 0)
+    levels *= interpolate(shade.clamp(min=0.3), images.shape[1:3], mode="bilinear")
+    levels = levels.mul_(normal(0.03, 0.22).exp() * normal(0, 0.06, 3).exp() / 255).clamp_(1e-4, 1)
+    levels = levels.log_().mul_(normal(0, 0.2).exp()).exp_()
+    levels = levels.lerp_(levels.square() * (3 - 2 * levels), normal(0.2, 0.22))
+    haze = normal(0, 0.17).square()
+    return levels.mul_(255 * (1 - haze)).add_(255 * haze).permute(0, 2, 3, 1).contiguous()

@@ -1,173 +1,170 @@
-"""The training loop: from scratch, onward from a model, or fine-tuning on boxes alone. Resumable."""
+"""Trains a model folder's networks: from the start, onward from a model, or fine-tuned on boxes alone. Resumable."""
 
 import copy
-import math
-import os
-import time
-from collections import defaultdict
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import fields, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
-import cv2
 import torch
-from torch import Tensor, nn
-from tqdm import tqdm
 
-from fruit_core.categories import CATEGORY_NAMES
-from fruit_core.errors import InputError
-from fruit_core.files import claim_resumable
-from fruit_core.photo_sets import read_fruitless, read_photo_set
-from seed_perception.model_folder import FORMAT_VERSION, ModelInfo
-from seed_perception.presets import PRESETS
+from fruit_core.catalogue import write_catalogue
+from fruit_core.categories import CATEGORIES
+from fruit_core.errors import InputError, blame
+from fruit_core.files import claim_resumable, read_json
+from seed_perception.model_folder import CROPS, DETECTOR, FORMAT_VERSION, ModelInfo
+from seed_perception.presets import CROP_PRESETS, PRESETS
+from seed_perception.training.backbones import MobileNetTrunk
 from seed_perception.training.batches import FINE_TUNING_SHARES, SHARES, Batches
+from seed_perception.training.crop_batches import CropBatches
+from seed_perception.training.crop_losses import CropLosses
+from seed_perception.training.crop_network import CropNetwork
 from seed_perception.training.examples import photo_examples, rendered_examples
+from seed_perception.training.export import export_crops, export_detector
 from seed_perception.training.losses import Batch, detector_losses
 from seed_perception.training.network import Network
-from seed_perception.training.weights import load_network, read_tensors, save_network, write_tensors
+from seed_perception.training.patches import Cutter
+from seed_perception.training.photometric import recolour
+from seed_perception.training.plan import Plan
+from seed_perception.training.session import Session, half_precision
+from seed_perception.training.teaching import label_axes
+from seed_perception.training.weights import load_crop_network, load_detector, own_state, write_tensors
+from seed_perception.training.workers import mapped
 
-REHEARSAL = Path(__file__).with_name("rehearsal")
-"""A few rendered frames, which keep poses in practice while fine-tuning on boxes."""
-_RECORD, _CHECKPOINT = "training.json", "checkpoint.safetensors"
-_CHECKPOINT_SECONDS = 60
-_PRETRAINED_RATE, _FINE_TUNING_RATE = 0.25, 0.15
-
-
-@dataclass(frozen=True)
-class Plan:
-    steps: int
-    preset: str = "fast"
-    init: Path | None = None
-    """A model to start from, whose preset is then used."""
-    synthetic: tuple[Path, ...] = ()
-    photos: tuple[Path, ...] = ()
-    classes: tuple[str, ...] = ()
-    backgrounds: tuple[Path, ...] = ()
-    batch_size: int = 16
-    seed: int = 0
+_RECORD, _CHECKPOINT, _CROP_CHECKPOINT = "training.json", "checkpoint.safetensors", "crops.checkpoint.safetensors"
+_FINE_TUNING_RATE = 0.15
+_PHOTO_COPIES = 2
+"""Each is degraded in its own way."""
 
 
-def train(plan: Plan, out: Path, device_name: str = "auto") -> dict[str, float]:
-    """Train into the model folder `out`, or carry on from its checkpoint. Returns the recent mean of each loss."""
-    if not plan.synthetic and not (plan.init and plan.photos):
-        raise InputError("poses are learnt from --synthetic scenes; or fine-tune a model on --photos")
-    device = _device(device_name)
-    batches = _batches(plan)
-    labelled = {
-        int(index) for data in batches.rendered + batches.photos for item in data for index in item.labels.categories
-    }
-    start = ModelInfo.read(plan.init) if plan.init else ModelInfo(plan.preset, [])
-    categories = [name for index, name in enumerate(CATEGORY_NAMES) if index in labelled or name in start.categories]
-    posed = {CATEGORY_NAMES[index] for data in batches.rendered for item in data for index in item.labels.categories}
-    if unposed := set(categories) - posed - set(start.categories):
+def train(plan: Plan, out: Path, device_name: str = "auto") -> dict[str, Any]:
+    """Train into the model folder `out`, or carry on from its checkpoints, and export. Returns a report."""
+    device, start = _device(device_name), ModelInfo.read(plan.init) if plan.init else None
+    info = _outcome(plan, start)
+    settings = {field.name: str(value) for field in fields(plan) if (value := getattr(plan, field.name)) is not None}
+    claim_resumable(out / _RECORD, {"format_version": FORMAT_VERSION, **settings})
+    if len(plan.catalogue) > len(CATEGORIES):
+        write_catalogue(out, plan.catalogue)
+    if start and plan.init:
+        for files, fresh in ((DETECTOR, plan.preset), (CROPS, plan.crop_preset)):
+            if not fresh and not (out / files.weights).exists():
+                files.copy(plan.init, out)
+    info.write(out)
+    report: dict[str, Any] = {}
+    if plan.only != "crops":
+        report |= _train_detector(plan, out, device)
+    if info.crop_preset and plan.only != "detector":
+        report["crops"] = _train_crops(plan, out, device)
+    return report
+
+
+def _outcome(plan: Plan, start: ModelInfo | None) -> ModelInfo:
+    """What the model will be, if the plan makes sense."""
+    if plan.fine_tuning and (plan.preset or plan.crop_preset or not (start and plan.photos)):
+        raise InputError("give --synthetic scenes to learn poses from, or --photos with no preset to fine-tune")
+    if not (start or plan.preset):
+        raise InputError("give a detector's --preset, or a model to --init from")
+    info = start or ModelInfo("", [])
+    info = replace(info, preset=plan.preset or info.preset, crop_preset=plan.crop_preset or info.crop_preset)
+    if plan.only == "crops" and (plan.preset or not info.crop_preset):
+        raise InputError("--only crops needs a --crop-preset or a model that has a crop network, and no --preset")
+    if plan.only == "detector" and plan.crop_preset:
+        raise InputError("--only detector would leave the new --crop-preset untrained")
+    names = [category.name for category in plan.catalogue]
+    posed = set(info.categories)
+    for scene in chain(*plan.scenes) if plan.synthetic else ():
+        if len(posed) < len(names):
+            with blame(scene):
+                posed |= {names[pose["obj_id"] - 1] for pose in chain(*read_json(scene / "scene_gt.json").values())}
+    boxed = {names[index] for photos in plan.photo_sets for photo in photos.photos for index in photo.categories}
+    if unposed := boxed - posed:
         raise InputError(f"--photos label {', '.join(sorted(unposed))}, for which there are no poses to learn from")
-    claim_resumable(out / _RECORD, {"format_version": FORMAT_VERSION, **{k: str(v) for k, v in asdict(plan).items()}})
-
-    torch.manual_seed(plan.seed)
-    network = load_network(plan.init) if plan.init else Network(PRESETS[plan.preset], pretrained=True)
-    session = Session(network.to(device), plan.steps, fine_tuning=not plan.synthetic)
-    if (out / _CHECKPOINT).exists():
-        session.restore(read_tensors(out / _CHECKPOINT))
-
-    def save() -> None:
-        write_tensors(out / _CHECKPOINT, session.state())
-        save_network(out, session.average, ModelInfo(start.preset, categories))
-
-    # On a CPU, loading in step is quicker than competing with the network for cores.
-    workers = 0 if device.type == "cpu" else min(len(os.sched_getaffinity(0)) - 1, 12)
-    cv2.setNumThreads(1)
-    loader = torch.utils.data.DataLoader(batches, None, sampler=range(session.done, plan.steps), num_workers=workers)
-    recent: dict[str, float] = {}
-    saved = time.monotonic()
-    with tqdm(loader, initial=session.done, total=plan.steps, unit="step", mininterval=2, smoothing=0.02) as progress:
-        for batch in progress:
-            for name, value in session.step(batch).items():
-                recent[name] = 0.98 * recent.get(name, value) + 0.02 * value
-            progress.set_postfix(recent, refresh=False)
-            if time.monotonic() - saved > _CHECKPOINT_SECONDS:
-                save()
-                saved = time.monotonic()
-    save()
-    return recent
+    if plan.only and info.crop_preset and posed.intersection(names[len(CATEGORIES) :]) - set(info.categories):
+        raise InputError("--only: both networks must learn a category of your own")
+    return replace(info, categories=[name for name in names if name in posed])
 
 
-class Session:
-    """A network, its optimiser, and the running average of its weights that becomes the model."""
-
-    def __init__(self, network: Network, steps: int, fine_tuning: bool = False) -> None:
-        self.average = copy.deepcopy(network).eval()
-        self.done = 0
-        self._teacher = copy.deepcopy(network).eval() if fine_tuning else None
-        # A few photos would spoil the batch statistics, so fine-tuning leaves them alone.
-        self._network = network.to(memory_format=torch.channels_last).train(not fine_tuning)  # type: ignore[call-overload]
-        self._steps, self._device = steps, network.anchors.device
-        self._bfloat16 = (
-            torch.cuda.is_bf16_supported() if self._device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
-        )
-        rate = network.preset.learning_rate * (_FINE_TUNING_RATE if fine_tuning else 1)
-        groups = defaultdict(list)
-        for name, parameter in network.named_parameters():
-            if parameter.requires_grad:
-                groups[_PRETRAINED_RATE if "pretrained" in name else 1, 0.03 * (parameter.ndim > 1)].append(parameter)
-        self._optimiser = torch.optim.AdamW(
-            [
-                {"params": group, "peak": rate * share, "weight_decay": decay}
-                for (share, decay), group in groups.items()
-            ],
-            fused=True,
-        )
-
-    def step(self, batch: Batch) -> dict[str, float]:
-        batch = Batch(*(tensor.to(self._device) for tensor in batch))
-        warm_up = min(1, (self.done + 1) / min(200, self._steps / 10))
-        for group in self._optimiser.param_groups:
-            group["lr"] = group["peak"] * warm_up * (0.51 + 0.49 * math.cos(math.pi * self.done / self._steps))
-        with torch.autocast(self._device.type, torch.bfloat16, self._bfloat16):
-            grid = self._network(batch.images)
-        losses = detector_losses(self._network, grid, batch, self._teacher)
-        self._optimiser.zero_grad()
-        torch.stack(list(losses.values())).sum().backward()
-        if nn.utils.clip_grad_norm_(self._network.parameters(), 10).isfinite():
-            self._optimiser.step()
-        self.done += 1
-        for mean, value in zip(self.average.state_dict().values(), self._network.state_dict().values(), strict=True):
-            if mean.is_floating_point():
-                mean.lerp_(value, max(0.002, 10 / (self.done + 9)))
-        return {name: loss.item() for name, loss in losses.items()}
-
-    def state(self) -> dict[str, Tensor]:
-        tensors = self._both().state_dict() | {"done": torch.tensor(self.done)}
-        for index, moments in self._optimiser.state_dict()["state"].items():
-            tensors |= {f"optimiser.{index}.{name}": value for name, value in moments.items()}
-        return tensors
-
-    def restore(self, tensors: dict[str, Tensor]) -> None:
-        self.done = int(tensors.pop("done"))
-        parameters = [parameter for group in self._optimiser.param_groups for parameter in group["params"]]
-        moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
-        for key in [key for key in tensors if key.startswith("optimiser.")]:
-            _, index, name = key.split(".")
-            value = tensors.pop(key)
-            # The fused optimiser needs each moment laid out in memory as its parameter is.
-            moments[int(index)][name] = torch.empty_like(parameters[int(index)]).copy_(value) if value.ndim else value
-        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": dict(moments)})
-        self._both().load_state_dict(tensors)
-
-    def _both(self) -> nn.Module:
-        return nn.ModuleDict({"network": self._network, "average": self.average})
-
-
-def _batches(plan: Plan) -> Batches:
-    return Batches(
-        [rendered_examples(path) for path in plan.synthetic or [REHEARSAL]],
-        [photo_examples(read_photo_set(path, plan.classes)) for path in plan.photos],
-        [photo_examples(read_fruitless(path)) for path in plan.backgrounds],
+def _train_detector(plan: Plan, out: Path, device: torch.device) -> dict[str, Any]:
+    read = partial(rendered_examples, categories=plan.catalogue)
+    batches = Batches(
+        [list(chain(*mapped(read, scenes, device))) for scenes in plan.scenes],
+        [photo_examples(photos) for photos in plan.photo_sets],
+        [photo_examples(photos) for photos in plan.fruitless],
         plan.batch_size,
         plan.seed,
-        SHARES if plan.synthetic else FINE_TUNING_SHARES,
+        FINE_TUNING_SHARES if plan.fine_tuning else SHARES,
     )
+    torch.manual_seed(plan.seed)
+    if plan.init and not plan.preset:
+        network = load_detector(plan.init, plan.catalogue).to(device)
+    else:
+        network = Network(PRESETS[plan.preset or ""], plan.catalogue, pretrained=True).to(device)
+    teacher = copy.deepcopy(network) if plan.fine_tuning else None
+
+    def losses(network: Network, batch: Batch) -> dict[str, torch.Tensor]:
+        batch = Batch(*(tensor.to(device) for tensor in batch))
+        batch = batch._replace(images=recolour(batch.images))
+        with half_precision(device):
+            grid = network(batch.images)
+        return detector_losses(network, grid, batch, teacher)
+
+    session = _session(plan, network, losses, _FINE_TUNING_RATE if plan.fine_tuning else 1, device)
+    recent = session.run(
+        lambda steps: mapped(batches.__getitem__, steps, device),
+        out / _CHECKPOINT,
+        lambda average: write_tensors(out / DETECTOR.weights, own_state(average)),
+    )
+    return _report(session, recent, export_detector(load_detector(out), out / DETECTOR.onnx))
+
+
+def _train_crops(plan: Plan, out: Path, device: torch.device) -> dict[str, Any]:
+    torch.manual_seed(plan.seed)
+    if plan.init and not plan.crop_preset:
+        network = load_crop_network(plan.init, plan.catalogue).to(device)
+    else:
+        network = CropNetwork(CROP_PRESETS[plan.crop_preset or ""], plan.catalogue, pretrained=True).to(device)
+    if plan.fine_tuning:
+        # Boxes teach only what is fruit and how ripe, so poses and shapes stay exactly as they were.
+        network.requires_grad_(False).kind.requires_grad_(True)
+    photos = [
+        (photo, not one.ripe_only) for one in plan.photo_sets * _PHOTO_COPIES + plan.fruitless for photo in one.photos
+    ]
+    cutter = Cutter(network.preset.side, plan.catalogue, out / DETECTOR.onnx, plan.seed)
+    patches = cutter.gather(list(chain(*plan.scenes)), photos, device)
+    report: dict[str, Any] = {"patches": len(patches.category)}
+    if plan.teacher:
+        report["axes_labelled"] = label_axes(load_crop_network(plan.teacher, plan.catalogue).to(device), patches)
+    if device.type == "cuda":
+        torch.cuda.empty_cache()
+    batches, losses = (
+        CropBatches(patches, network.preset.side, plan.crop_batch_size),
+        CropLosses(plan.catalogue, device),
+    )
+    session = _session(plan, network, lambda network, _: losses(network, *batches.draw()), 1, device)
+    recent = session.run(
+        iter, out / _CROP_CHECKPOINT, lambda average: write_tensors(out / CROPS.weights, own_state(average))
+    )
+    return report | _report(session, recent, export_crops(load_crop_network(out), out / CROPS.onnx))
+
+
+def _session(
+    plan: Plan, network: Network | CropNetwork, losses: Callable, rate: float, device: torch.device
+) -> Session:
+    if device.type == "cpu" and isinstance(network.backbone, MobileNetTrunk):
+        network.backbone.spare_cpu()
+    # A few photos would spoil the batch statistics, so fine-tuning leaves them alone.
+    network.train(not plan.fine_tuning)
+    return Session(network, losses, rate * network.preset.learning_rate, plan.budget, plan.seed)
+
+
+def _report(session: Session, losses: dict[str, float], difference: float) -> dict[str, Any]:
+    return {"steps": session.done, "seconds": session.seconds, "losses": losses, "difference_from_pytorch": difference}
 
 
 def _device(name: str) -> torch.device:
     if name == "cuda" and not torch.cuda.is_available():
         raise InputError("--device cuda: this PyTorch sees no CUDA device")
+    torch.backends.cudnn.benchmark = True
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
