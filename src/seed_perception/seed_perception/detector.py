@@ -15,20 +15,17 @@ from fruit_core.depth import DepthImage
 from fruit_core.errors import InputError
 from fruit_core.fruit import Fruit
 from fruit_core.meshes import Mesh
-from seed_perception.estimates import DETECTOR_SAY, CropReader, Estimates, from_keypoints
+from seed_perception.estimates import CropReader, Estimates
 from seed_perception.keypoints import facing
 from seed_perception.model_folder import CROPS, DETECTOR, SHIPPED, ModelInfo
 from seed_perception.presets import PRESETS
 from seed_perception.ranging import RANGE_DOUBT, depth_scales
-from seed_perception.runtime import Candidates, Runtime
-from seed_perception.suppression import apart, distinct
+from seed_perception.runtime import Runtime
+from seed_perception.search import search
 from seed_perception.uncertainty import pose_covariances
 
 MIN_SCORE = 0.4
 MAX_INPUT_PIXELS = 4096 * 3072
-_LEAST_WORTH_A_CROP = 0.05
-_CLOSE_UP_PIXELS, _CLOSE_UP_BORDER, _LARGE_SHARE = 144 * 144, 16, 0.06
-_CROWD = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,17 +88,8 @@ class Detector:
             raise InputError("the image must be a uint8 RGB array of shape (height, width, 3)")
         height, width = rgb.shape[:2]
         camera = camera.resized(width, height) if camera else Camera.assumed(width, height)
-        least = max(self.min_score ** (1 / DETECTOR_SAY), _LEAST_WORTH_A_CROP) if self.crop_reader else self.min_score
-        candidates = distinct(self._candidates(rgb, least), least)
-        if not len(candidates.score):
-            return []
-        if self.crop_reader:
-            found = apart(self.crop_reader.estimate(rgb, camera, candidates), self.min_score)
-        else:
-            found = from_keypoints(camera, candidates)
-        return self._detections(
-            found.rows(np.isfinite(found.T_camera_fruit[:, 2, 3]) & self._wanted[found.category]), camera, depth
-        )
+        found = search(rgb, camera, self.runtime, self.crop_reader, self.input_pixels, self.min_score)
+        return self._detections(found.rows(self._wanted[found.category]), camera, depth) if found else []
 
     def mesh(self, fruit: Fruit) -> Mesh:
         """The fruit's deformed surface, in the fruit frame."""
@@ -152,13 +140,3 @@ class Detector:
             )
             for row in range(len(poses))
         ]
-
-    def _candidates(self, rgb: Array, least_score: float) -> Candidates:
-        found = self.runtime.find(rgb, self.input_pixels, least_score)
-        area = rgb.shape[0] * rgb.shape[1]
-        clear = found.box_area[found.score >= MIN_SCORE]
-        if len(clear) >= _CROWD and clear.max() < _LARGE_SHARE * area:
-            return found
-        # Few fruit, or large fruit: this may be a close-up, with fruit beyond the network's reach at the usual scale.
-        small_view = self.runtime.find(rgb, _CLOSE_UP_PIXELS, least_score, _CLOSE_UP_BORDER)
-        return Candidates.joined(found, small_view.rows(small_view.box_area > _LARGE_SHARE * area))

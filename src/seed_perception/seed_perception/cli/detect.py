@@ -2,7 +2,6 @@
 
 import argparse
 from collections import Counter
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,8 @@ from fruit_core.images import find_images, read_photo, upright_size
 from seed_perception.cli.options import add_detector_options, open_detector
 from seed_perception.detector import Detector
 
+_REPORTED = ("category", "score", "ripeness", "box_xyxy", "T_camera_fruit", "size", "covariance", "lattice")
+
 
 def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "detect", _detect, "Find fruit in images, with pose, size and ripeness.")
@@ -25,6 +26,7 @@ def add_commands(commands: Commands) -> None:
     lens.add_argument("--intrinsics", type=_four_numbers, metavar="fx,fy,cx,cy", help="in the upright image's pixels")
     lens.add_argument("--camera", type=Path, metavar="FILE", help="a ROS camera_info YAML file, with distortion")
     parser.add_argument("--overlays", type=Path, metavar="DIR", help="save each image here with its fruit drawn")
+    parser.add_argument("--meshes", type=Path, metavar="DIR", help="save each fruit's deformed mesh here as a PLY")
     add_detector_options(parser)
 
 
@@ -34,18 +36,21 @@ def _detect(args: argparse.Namespace) -> dict[str, Any]:
     # Headers are checked first, so that one bad file doesn't end a long run near its end.
     cameras = [_given_camera(path, args.intrinsics, calibrated) for path in paths]
     detector = open_detector(args)
-    if args.overlays:
-        claim_folder(args.overlays, args.overwrite)
+    for folder in filter(None, (args.overlays, args.meshes)):
+        claim_folder(folder, args.overwrite)
     stems = Counter(Path(path).stem for path in paths)
     frames = []
     for index, (path, camera) in enumerate(zip(paths, cameras, strict=True)):
         stem = Path(path).stem
-        name = f"{stem}.overlay.jpg" if stems[stem] == 1 else f"{stem}.overlay{index}.jpg"
-        frames.append(_frame(detector, path, camera, args.overlays and args.overlays / name))
+        number = "" if stems[stem] == 1 else index
+        overlay = args.overlays and args.overlays / f"{stem}.overlay{number}.jpg"
+        frames.append(_frame(detector, path, camera, overlay, args.meshes and args.meshes / f"{stem}.fruit{number}"))
     return {"provider": detector.runtime.provider, "frames": frames}
 
 
-def _frame(detector: Detector, path: str, given: Camera | None, overlay: Path | None) -> dict[str, Any]:
+def _frame(
+    detector: Detector, path: str, given: Camera | None, overlay: Path | None, meshes: Path | None
+) -> dict[str, Any]:
     rgb, assumed = read_photo(path)
     fruits = detector.detect(rgb, given or assumed)
     print(f"{path}: {len(fruits)} fruit" + ("" if given else " (intrinsics assumed, so distances are rough)"))
@@ -53,7 +58,15 @@ def _frame(detector: Detector, path: str, given: Camera | None, overlay: Path | 
         print(f"  {fruit.describe()}  score {fruit.score:.2f}")
     if overlay:
         Image.fromarray(draw_fruits(rgb, given or assumed, fruits)).save(overlay, quality=92)
-    return {"image": path, "intrinsics_assumed": not given, "fruits": [asdict(fruit) for fruit in fruits]}
+    entries = [{name: getattr(fruit, name) for name in _REPORTED} for fruit in fruits]
+    if meshes:
+        # trimesh is slow to import.
+        from fruit_core.mesh_files import write_mesh
+
+        for index, (entry, fruit) in enumerate(zip(entries, fruits, strict=True)):
+            entry["mesh"] = f"{meshes.resolve()}-{index}.ply"
+            write_mesh(Path(entry["mesh"]), detector.mesh(fruit))
+    return {"image": path, "intrinsics_assumed": not given, "fruits": entries}
 
 
 def _given_camera(
