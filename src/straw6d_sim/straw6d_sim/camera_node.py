@@ -15,12 +15,12 @@ from vision_msgs.msg import Detection3DArray
 
 from fruit_core.arrays import Array
 from fruit_core.camera import Camera
+from fruit_core.depth_sensor import sensed
 from fruit_core.errors import InputError
 from fruit_ros import topics
 from fruit_ros.messages import to_camera_info, to_detections, to_image, to_matrix, to_transform
 from fruit_ros.parameters import declare, parameter
 from fruit_ros.spinning import spin
-from straw6d_sim.depth_sensor import sensed
 from straw6d_sim.gazebo import Gazebo, GazeboError
 from straw6d_sim.labels import label_view
 from straw6d_sim.layouts import LAYOUTS, Recipe, make_scene, sweep_view

@@ -1,0 +1,1 @@
+"""Follows fruit in a fixed frame, and fuses its views."""
