@@ -1,7 +1,7 @@
 """Whole scenes from a seed: plants, surroundings, a camera and its views."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -9,16 +9,21 @@ from numpy.random import Generator
 from fruit_core.arrays import Array
 from fruit_core.camera import Camera
 from fruit_core.transforms import look_at, unit
+from straw6d_sim.orbit import orbit
 from straw6d_sim.plants import UP, Nursery
 from straw6d_sim.produce.scenes import produce_scene
+from straw6d_sim.produce.trials import trial_scene
 from straw6d_sim.recipe import Recipe
 from straw6d_sim.scene import MAX_FRUIT, Part, Scene, SceneFruit
 from straw6d_sim.surroundings import Surroundings
 
-PRESETS = ("varied", "paper", "produce")
 PAPER_CAMERA = Camera(800, 600, 400.32, 400.32, 400.0, 300.0)
 _VARIED_SIZE = (640, 480)
 _NEAREST_LENS = 0.06
+_ARC_DISTANCES = (0.17, 0.3)
+"""Nearer than the paper preset's, since the slanting ends of an arc see further."""
+_HELD_OUT = 2**40
+"""Added to a test set's seed, so that no training seed gives its scenes or skins."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,10 @@ _VARIED_MIX = ("table-top", "bed", "table-top", "loose", "table-top", "bed", "ta
 def make_scene(recipe: Recipe, index: int) -> Scene:
     if recipe.preset == "produce":
         return produce_scene(recipe, index)
+    if recipe.preset == "produce-test":
+        return trial_scene(replace(recipe, seed=recipe.seed + _HELD_OUT), index)
+    if recipe.preset == "strawberry-test":
+        return _strawberry_trial(recipe.seed + _HELD_OUT, index)
     rng = np.random.default_rng([recipe.seed, index])
     paper = recipe.preset == "paper"
     layout = recipe.layout or ("bed" if paper else _VARIED_MIX[index % len(_VARIED_MIX)])
@@ -84,6 +93,21 @@ def make_scene(recipe: Recipe, index: int) -> Scene:
         distance = rng.uniform(0.13, 0.42) if paper else float(np.clip(camera.fx * 0.03 / pixels, 0.08, 1.5))
         views.append(_view(rng, stage, fruits, distance))
     return Scene(fruits, stage.scenery, lights, ambient, camera, views)
+
+
+def _strawberry_trial(seed: int, index: int) -> Scene:
+    """The paper preset, on a bed in even scenes and hanging in odd ones, seen from five views on an arc."""
+    rng, hanging = np.random.default_rng([seed, index]), index % 2 == 1
+    nursery, around = Nursery(rng), Surroundings(rng, ())
+    stage = (_table_top if hanging else _bed)(rng, nursery, around, True)
+    fruits, (lights, ambient) = nursery.berries.placed, around.daylight()
+    centres = np.array([fruit.T_world_fruit[:3, 3] for fruit in fruits])
+    while True:
+        distance = rng.uniform(*_ARC_DISTANCES)
+        views = orbit(_view(rng, stage, fruits, distance), distance)
+        if all(np.linalg.norm(centres - view[:3, 3], axis=1).min() > _NEAREST_LENS for view in views):
+            splits = {"setting": "hanging" if hanging else "bed", "shapes": ["lattice"] * len(fruits)}
+            return Scene(fruits, stage.scenery, lights, ambient, PAPER_CAMERA, views, splits=splits)
 
 
 def _view(rng: Generator, stage: _Stage, fruits: list[SceneFruit], distance: float) -> Array:

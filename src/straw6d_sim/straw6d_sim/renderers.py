@@ -9,6 +9,8 @@ from straw6d_sim.gazebo import Gazebo
 from straw6d_sim.scene import Scene
 
 RENDERERS = ("gazebo", "mitsuba", "opengl")
+SAMPLES = 4
+"""Paths that Mitsuba traces for each pixel, unless told otherwise."""
 # Other servers use the cores while one waits, so polling less often costs nothing.
 _POLL_PERIOD = 0.08
 
@@ -18,14 +20,14 @@ class Renderer(Protocol):
         """Colour, depth in metres (zero for none) and the instance image of one view."""
 
 
-def open_renderer(name: str, scene: Scene) -> AbstractContextManager[Renderer]:
+def open_renderer(name: str, scene: Scene, samples: int = SAMPLES) -> AbstractContextManager[Renderer]:
     if name == "gazebo":
         return Gazebo(scene, poll_period=_POLL_PERIOD)
     try:
         if name == "mitsuba":
             from straw6d_sim.path_tracer import Mitsuba
 
-            return Mitsuba(scene)
+            return Mitsuba(scene, samples)
         from straw6d_sim.opengl import OpenGL
 
         return OpenGL(scene)

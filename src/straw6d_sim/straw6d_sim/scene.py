@@ -1,6 +1,7 @@
 """A scene as plain data, which any renderer can draw. The world's z is up."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -66,3 +67,5 @@ class Scene:
     environment: Array | None = None
     """Linear radiance from each direction, which renderers other than Gazebo use in place of `ambient` and show
     behind the scenery. Its top row looks along +z, and its columns turn from +x toward +y."""
+    splits: dict[str, Any] = field(default_factory=dict)
+    """What a report may group a test scene by: its `setting`, and in `shapes` the kind of each fruit's body."""

@@ -46,7 +46,7 @@ def write_world(scene: Scene, folder: Path, window: bool, box_camera: bool, poll
             _system("sensors", "Sensors", render_engine="ogre2"),
         ],
         "scene": {"ambient": (*scene.ambient.clip(0, 1), 1), "grid": "false"},
-        "light": [_light(f"light{index}", light) for index, light in enumerate(scene.lights)],
+        "light": [_light(f"light{index}", light) for index, light in enumerate(scene.lights)] + _sky_lights(scene),
         "model": [*models, _rig(scene.camera, scene.views[0], box_camera)],
     }
     path = folder / "world.sdf"
@@ -128,6 +128,15 @@ def _light(name: str, light: Light) -> dict[str, Any]:
         "specular": colour,
         "direction": tuple(light.direction),
     }
+
+
+def _sky_lights(scene: Scene) -> list[dict[str, Any]]:
+    """Gazebo's ambient light stops at 1, so an environment's light beyond that comes from six sides, with no glint."""
+    beyond = (scene.ambient - 1).clip(0) / np.pi
+    if scene.environment is None or not beyond.any():
+        return []
+    sides = [Light(direction, 0.7 * beyond, False) for direction in np.r_[np.eye(3), -np.eye(3)]]
+    return [_light(f"sky{index}", light) | {"specular": (0, 0, 0, 1)} for index, light in enumerate(sides)]
 
 
 def _system(library: str, name: str, **settings: Any) -> dict[str, Any]:

@@ -142,15 +142,13 @@ class Canvas:
         columns, rows = (rng.uniform(13, 24, 2) / texel).astype(int)
         left = int(rng.integers(chart.shape[1] - columns))
         window = np.s_[row - rows // 2 : row - rows // 2 + rows, left : left + columns]
-        label, outline = (
-            cv2.resize(image, (columns, rows), interpolation=cv2.INTER_AREA) for image in (label, outline)
-        )
-        self._planes[:, *window] += (np.moveaxis(label, -1, 0) - self._planes[:, *window]) * outline
-        self.height[window] *= 1 - outline
+        colours, cover = (cv2.resize(one, (columns, rows), interpolation=cv2.INTER_AREA) for one in (label, outline))
+        self._planes[:, *window] += (np.moveaxis(colours, -1, 0) - self._planes[:, *window]) * cover
+        self.height[window] *= 1 - cover
 
     def finish(self, ripeness: float, roughness: float) -> Skin:
         chart = self.chart
-        down = np.gradient(self.height, axis=0) * float(chart.shape[0] / chart.from_tip[-1, 0])
+        down = np.asarray(np.gradient(self.height, axis=0)) * float(chart.shape[0] / chart.from_tip[-1, 0])
         spacing = np.maximum(chart.radius, 3) * (2 * np.pi / chart.shape[1])
         across = (np.roll(self.height, -1, 1) - np.roll(self.height, 1, 1)) / (2 * spacing)
         scale = 127.5 / np.sqrt(1 + down**2 + across**2)

@@ -14,6 +14,7 @@ from fruit_core.transforms import rigid, unit
 from straw6d_sim.berries import Berries
 from straw6d_sim.foliage import Foliage
 from straw6d_sim.produce.items import Item
+from straw6d_sim.produce.own_fruit import own_fruit
 from straw6d_sim.produce.shapes import RINGS, Body, free_body, lattice_body
 from straw6d_sim.produce.trimmings import Trimmings
 from straw6d_sim.produce.wardrobe import VARIANTS, painted_skin, read_skin
@@ -24,6 +25,7 @@ from straw6d_sim.skins import Skin
 _OFF_LATTICE_SHARE = 0.55
 _USERS_MAP_SHARE = 0.35
 _UPRIGHT = {"apple": 0.4, "pear": 0.25, "pumpkin": 0.65}
+_STALKS_APART = 0.012
 _BERRY_MAP = (256, 128)
 
 
@@ -33,6 +35,7 @@ class Grower:
     def __init__(self, rng: Generator, recipe: Recipe, one_cultivar: bool, skins_each: int = 4) -> None:
         self._rng, self._recipe, self._one_cultivar, self._skins_each = rng, recipe, one_cultivar, skins_each
         self.trimmings = Trimmings(rng)
+        self._own = {own.name: own_fruit(own) for own in recipe.meshes}
         self._looks: dict[str, list[tuple[Material, float]]] = {}
 
     def grow(self, category: Category, attached: bool = False) -> Item:
@@ -40,6 +43,10 @@ class Grower:
         rng = self._rng
         if category.name == "strawberry":
             return Item([self._berries.loose(calyx=attached or rng.random() < 0.9)])
+        if own := self._own.get(category.name):
+            body, (material, ripeness) = lattice_body(rng, category), self._look(category.name, None)
+            surface = Part(own.unwrapped(body.mesh), material)
+            return Item([SceneFruit(category.name, ripeness, body.size, body.lattice, surface, None)], upright=0.2)
         shape = free_body if rng.random() < _OFF_LATTICE_SHARE else lattice_body
         return self.dress(category, shape(rng, category), attached)
 
@@ -48,7 +55,7 @@ class Grower:
         name = category.name
         material, ripeness = self._look(name, look)
         stem = self.trimmings.calyx(name, body.mesh.vertices[0], *_stem_end(name, body), attached)
-        calyx = stem and Part(stem, self.trimmings.material)
+        calyx = Part(stem, self.trimmings.material) if stem else None
         fruit = SceneFruit(name, ripeness, body.size, body.lattice, Part(body.mesh, material), calyx, body.off_lattice)
         return Item([fruit], upright=_UPRIGHT.get(name, 0))
 
@@ -60,14 +67,14 @@ class Grower:
         crown = top + 0.02 * axis
         # They fan out about the line across the stalk, far enough for their middles to clear.
         hinge = unit(np.cross((0, 1, 0), crown - body.mesh.vertices.mean(0)))
-        step = 1.12 * body.size[1] / (0.85 * np.linalg.norm(crown - body.mesh.vertices.mean(0)))
+        step = (1.05 * body.size[1] - _STALKS_APART) / np.linalg.norm(crown - body.mesh.vertices.mean(0))
         for place in np.arange(count) - (count - 1) / 2:
             scale = rng.uniform(0.95, 1.04)
             mesh = replace(body.mesh, vertices=body.mesh.vertices * scale)
             finger = self.dress(banana, replace(body, mesh=mesh, size=body.size * scale), True, look)
-            turn = Rotation.from_rotvec(-0.62 * hinge * place * step).as_matrix()
+            turn = Rotation.from_rotvec(hinge * place * step).as_matrix()
             turn = turn @ Rotation.from_rotvec((0, rng.normal(0, 0.05), 0)).as_matrix()
-            fingers.append(finger.moved(rigid(turn, crown - turn @ crown * scale + (0, 0.013 * place, 0))))
+            fingers.append(finger.moved(rigid(turn, crown - turn @ crown * scale + (0, _STALKS_APART * place, 0))))
         return Item.joined(fingers)
 
     @cached_property
@@ -82,6 +89,10 @@ class Grower:
 
     def _skins(self, name: str) -> list[Skin]:
         rng, count = self._rng, self._skins_each
+        if own := self._own.get(name):
+            # A mesh with no colours comes in all colours, so that only its shape is learnt.
+            plain = rng.uniform(20, 235, (count, 1, 1, 3)).astype(np.uint8)
+            return [Skin(colour if own.albedo is None else own.albedo, None, 1) for colour in plain]
         maps = [path for path in self._recipe.textures if path.parent.name == name]
         near = (rng.integers(VARIANTS) + rng.integers(-2, 3, count)).clip(0, VARIANTS - 1)
         variants = near if self._one_cultivar else rng.integers(VARIANTS, size=count)

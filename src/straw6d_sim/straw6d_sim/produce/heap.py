@@ -27,10 +27,11 @@ def resting_rotation(rng: Generator, item: Item) -> Array:
 
 
 class Heap:
-    """A height field of everything put down so far, around the origin."""
+    """A height field of everything put down so far, around the origin. Scattered things keep `gap` metres apart."""
 
-    def __init__(self, rng: Generator, container: Container | None = None) -> None:
+    def __init__(self, rng: Generator, container: Container | None = None, gap: float = 0) -> None:
         self._rng, self._container = rng, container
+        self._margin = np.ones((2 * round(gap / _CELL) + 1,) * 2, np.uint8)
         self._heights = np.zeros((_CELLS, _CELLS), np.float32)
         if container:
             cells = min(int(max(container.inside) / _CELL) + 8, _CELLS // 2)
@@ -85,7 +86,7 @@ class Heap:
         top = np.zeros_like(window)
         np.maximum.at(top, tuple((cells - low).T), item.points[:, 2].astype(np.float32))
         # Closing fills the cells between vertices.
-        np.maximum(window, cv2.morphologyEx(top, cv2.MORPH_CLOSE, _GAPS), out=window)
+        np.maximum(window, cv2.dilate(cv2.morphologyEx(top, cv2.MORPH_CLOSE, _GAPS), self._margin), out=window)
         return item
 
 

@@ -24,13 +24,15 @@ def find_panoramas(folder: Path) -> tuple[Path, ...]:
     found = sorted(path for path in folder.rglob("[!.]*") if path.suffix.lower() == ".hdr")
     if not found:
         raise InputError(f"{folder}: holds no .hdr panoramas")
+    for path in found:
+        _read_panorama(path)
     return tuple(found)
 
 
 def light_scene(rng: Generator, panoramas: Sequence[Path], facing: Array) -> tuple[list[Light], Array, Array]:
     """Lamps, ambient light and the environment, exposed for a white surface that looks toward `facing`."""
     if panoramas and rng.random() < 0.75:
-        sky = _read_panorama(panoramas[rng.integers(len(panoramas))])
+        sky = _read_panorama(panoramas[int(rng.integers(len(panoramas)))])
         sky = np.roll(sky, rng.integers(sky.shape[1]), axis=1)
     else:
         sky = _painted_sky(rng)
@@ -49,7 +51,8 @@ def light_scene(rng: Generator, panoramas: Sequence[Path], facing: Array) -> tup
         source = unit([*source[:2], max(source[2], 0.25)])
         colour = share * direct * exposure / max(source @ facing, 0.75) * warmth * rng.normal(1, 0.03, 3)
         lights.append(Light(-source, colour, number == 0))
-    return lights, received * gain, cv2.transform(sky, np.diag(gain))
+    # Gazebo takes ambient light as an irradiance.
+    return lights, np.pi * received * gain, cv2.transform(sky, np.diag(gain))
 
 
 def _directions(rows: int, columns: int) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ from numpy.random import Generator
 
 from fruit_core.arrays import Array
 from fruit_core.camera import Camera
-from fruit_core.categories import Category
+from fruit_core.categories import CATEGORIES, Category
 from fruit_core.transforms import look_at
 from straw6d_sim.plants import UP
 from straw6d_sim.produce.grower import Grower
@@ -39,7 +39,7 @@ _STOCK = {
     "studio": ((9, 18), (2, 4, 6)),
 }
 _HANGING = ("apple", "pear", "lemon", "avocado", "long_pepper")
-_SPARSE_SHARE = 0.08
+_SPARSE_SHARE, _OWN_SHARE = 0.08, 1 / 3
 _SIZE, _FOCALS = (640, 480), (420, 1150)
 _DISTANCES = (0.2, 1.5)
 _NEAREST_LENS = 0.07
@@ -63,16 +63,18 @@ def produce_scene(recipe: Recipe, index: int) -> Scene:
 
 def _categories(rng: Generator, recipe: Recipe, layout: str, kinds: int, count: int) -> list[Category]:
     """One for each fruit."""
-    pool = recipe.chosen_categories()
+    own = recipe.catalogue()[len(CATEGORIES) :]
+    pool = [one for one in CATEGORIES if not recipe.categories or one.name in recipe.categories]
+    if not pool:
+        return [own[index] for index in rng.integers(len(own), size=count)]
     # Trees bear only some kinds, so other stages favour the rest, and all come out about equally common.
-    weights = np.array(
-        [
-            (1 if one.name in _HANGING else 0.03) if layout == "branch" else 1 - 0.2 * (one.name in _HANGING)
-            for one in pool
-        ]
-    )
+    hangs = np.array([one.name in _HANGING for one in pool])
+    weights = np.where(hangs, 1, 0.03) if layout == "branch" else np.where(hangs, 0.8, 1)
     present = rng.choice(len(pool), min(kinds, len(pool)), replace=False, p=weights / weights.sum())
-    return [pool[present[number % len(present)]] for number in range(count)]
+    return [
+        own[rng.integers(len(own))] if own and rng.random() < _OWN_SHARE else pool[present[number % len(present)]]
+        for number in range(count)
+    ]
 
 
 def _stock(rng: Generator, grower: Grower, categories: list[Category], layout: str) -> list[Item]:

@@ -100,7 +100,7 @@ def lattice_body(rng: Generator, category: Category) -> Body:
     habit = _HABITS.get(category.name)
     width = _scatter(rng, 0.7 * habit.slenderness if habit else _OWN_SLENDERNESS)
     flatness = _scatter(rng, 0.025 if category.axisymmetric else 0.06)
-    size = overall_size(rng, category, category.mean_size * np.array([width * flatness, width / flatness, 1]))
+    size = overall_size(rng, category, np.array([width * flatness, width / flatness, 1]) * category.mean_size)
     lattice = _random_lattice(rng, category)
     return Body(category.mesh(lattice, size), size, lattice, False)
 

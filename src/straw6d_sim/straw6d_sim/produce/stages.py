@@ -109,7 +109,7 @@ class Stagehand:
         """Before a plain background, mostly white: in mid-air at any rotation, or now and then lying on it."""
         rng = self._rng
         items = fruit + self.foods(rng.choice([0, 0, 1, 3]))
-        colour = rng.choice([(255, 255, 255), self._surfaces.colour(), (4, 4, 4)], p=[0.68, 0.26, 0.06])
+        colour = rng.choice(np.array([(255, 255, 255), self._surfaces.colour(), (4, 4, 4)]), p=[0.68, 0.26, 0.06])
         paper = Material(np.full((4, 4, 3), colour.clip(0, 255), np.uint8), 0.9)
         scenery = [self.props.backdrop(paper)]
         if rng.random() < 0.2:
@@ -148,7 +148,7 @@ class Stagehand:
         match rng.integers(10):
             case 0 | 1:
                 return [hand(rng).moved(rigid(frame_along(rng.normal(UP, 0.3), rng.normal(size=3)), place))]
-            case 2:
+            case 2 | 3:
                 leaves = self._trimmings.leaves(rng.normal(place, 0.03, (6, 3)), rng.normal(size=(6, 3)), 0.07)
                 return [Item(scenery=[Part(leaves, self._trimmings.material)])]
         return []
@@ -175,7 +175,8 @@ def _reach(items: Sequence[Item], roominess: float) -> float:
 
 
 def _largest_first(items: Sequence[Item]) -> list[Item]:
-    return sorted(items, key=lambda item: -item.footprint)
+    """Fruit before other things, since what finds no room is left out."""
+    return sorted(items, key=lambda item: (not item.fruits, -item.footprint))
 
 
 def _floated(rng: Generator, items: Sequence[Item], half_sides: Array) -> list[Item]:

@@ -22,8 +22,8 @@ class Surfaces:
         self._rng, self._photos = rng, photos
 
     def any(self, side: int = 384) -> Material:
-        makers: list[Callable[[int], Material]] = [self.wood] * 3 + [self.stone, self.cloth, self.plain, self.photo] * 2
-        makers += [self.steel, self.tiles, self.printed]
+        makers: list[Callable[[int], Material]] = [self.steel, self.tiles, self.printed, self.wood]
+        makers += [self.wood, self.stone, self.cloth, self.plain, self.photo] * 2
         return makers[self._rng.integers(len(makers))](side)
 
     def colour(self) -> Array:
@@ -98,7 +98,7 @@ class Surfaces:
         """One of the user's, or stone if there are none."""
         if not self._photos:
             return self.stone(side)
-        return Material(_read_photo(self._photos[self._rng.integers(len(self._photos))]), 0.85)
+        return Material(_read_photo(self._photos[int(self._rng.integers(len(self._photos)))]), 0.85)
 
     def greenery(self, side: int = 384) -> Material:
         """Distant leaves with sky between them."""

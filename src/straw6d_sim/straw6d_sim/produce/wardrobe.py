@@ -9,9 +9,10 @@ import cv2
 import numpy as np
 
 from fruit_core.arrays import Array
+from fruit_core.categories import category_index
 from fruit_core.errors import InputError, blame
 from fruit_core.files import read_json
-from fruit_core.images import IMAGE_SUFFIXES, read_rgb
+from fruit_core.images import IMAGE_SUFFIXES, read_rgb, upright_size
 from straw6d_sim.painting import to_bytes
 from straw6d_sim.produce.canvas import Canvas
 from straw6d_sim.produce.painters import PAINTERS
@@ -48,6 +49,10 @@ def find_maps(folder: Path) -> tuple[Path, ...]:
     found = sorted(path for path in folder.glob("[!.]*/[!.]*") if path.suffix.lower() in IMAGE_SUFFIXES)
     if not found:
         raise InputError(f"{folder}: holds no maps; put them in folders named for their category, as apple/red.png")
+    for path in found:
+        with blame(path.parent):
+            category_index(path.parent.name)
+        upright_size(path)
     return tuple(found)
 
 
