@@ -163,7 +163,7 @@ def _shape(mesh: Mesh, bsdf: Any) -> Any:
 
 
 def _bsdf(material: Material) -> Any:
-    albedo = {"type": "bitmap", "bitmap": mi.Bitmap(np.ascontiguousarray(material.albedo))}
+    albedo = {"type": "bitmap", "bitmap": mi.Bitmap(material.albedo.copy())}
     bsdf: dict[str, Any] = {"type": "diffuse", "reflectance": albedo}
     if material.roughness < _MATTE:
         bsdf = {"type": "principled", "base_color": albedo, "roughness": float(material.roughness)}
