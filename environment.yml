@@ -44,6 +44,7 @@ dependencies:
       - onnxruntime==1.32.0
       - opencv-python-headless==5.1.0.95
       - pyyaml==6.0.5
+      - rosbags==0.11.9
       - scipy==1.17.1
       - tqdm==4.70.2
       - trimesh==5.2.6
@@ -56,10 +57,8 @@ dependencies:
       # To train
       - onnx==1.24.0
       - onnxscript==0.7.2
-      - peft==0.22.0
       - safetensors==0.8.0
       - timm==1.0.32
-      - transformers==5.27.1
       # To test
       - hypothesis==6.179.0
       - import-linter==2.18

@@ -25,6 +25,8 @@ _RATTLER = "py-rattler==0.30.0"
 # A GPU's own driver comes first, and then the software renderer that we install.
 _EGL_DRIVERS = ("/etc", "/usr/share", PREFIX / "share")
 _ACTIVATED = HOME / "activated.json"
+# Messages are slow to compile and seldom change, so they are built apart from the rest.
+_MESSAGES = (ROOT / "env/interfaces", ROOT / "src/fruit_interfaces")
 # What a sourced ROS, Gazebo, conda or virtual environment leaves in the shell. Network settings stay.
 _FOREIGN = re.compile(
     r"(AMENT|COLCON|CMAKE|CATKIN)_.*|CONDA_(PREFIX.*|SHLVL|DEFAULT_ENV)|VIRTUAL_ENV|PYTHON(PATH|HOME)|LD_LIBRARY_PATH"
@@ -48,7 +50,7 @@ def prepare() -> dict[str, str]:
     steps: list[tuple[str, object, Callable[[], None]]] = [
         ("Installing Python, Gazebo, PyTorch and compilers", (conda, HOME), lambda: _install_conda(conda)),
         ("Installing ROS 2 and Python packages", pip, lambda: _install_pip(pip)),
-        ("Building the standard messages", _contents(ROOT / "env/interfaces", "**/*.*"), _build_interfaces),
+        ("Building the messages", [_contents(folder, "**/*.*") for folder in _MESSAGES], _build_interfaces),
         ("Building the workspace", _workspace_inputs(), _build_workspace),
     ]
     with (HOME / "lock").open("w") as lock:
@@ -74,12 +76,16 @@ def _contents(folder: Path, pattern: str) -> list[bytes]:
     return [path.read_bytes() for path in sorted(folder.glob(pattern))]
 
 
+def _python_packages() -> list[Path]:
+    return sorted(path.parent for path in ROOT.glob("src/*/*/__init__.py"))
+
+
 def _workspace_inputs() -> object:
     """Sources are linked rather than copied, so only these call for a new build."""
-    files = (path for folder in ("launch", "config", "src") for path in (ROOT / folder).rglob("[!.]*"))
-    linked = sorted(path for path in files if "__pycache__" not in path.parts)
+    files = (path for folder in ("launch", "config", "src/*/scripts") for path in ROOT.glob(f"{folder}/[!.]*"))
     return (
-        linked,
+        sorted(path for path in files if path.is_file()),
+        _python_packages(),
         _contents(ROOT, "src/*/CMakeLists.txt"),
         _contents(ROOT, "src/*/package.xml"),
         _contents(ROOT, "env/*.py"),
@@ -170,11 +176,11 @@ def _install_pip(packages: list[str]) -> None:
             path.write_bytes(text.replace(b"/opt/python/cp311-cp311", bytes(PREFIX)))
 
 
-def _colcon(name: str, sources: Path, *underlays: Path) -> None:
+def _colcon(name: str, selection: tuple[str | Path, ...], *underlays: Path) -> None:
     base = HOME / "colcon" / name
     shutil.rmtree(base, ignore_errors=True)
     _call(
-        *("colcon", "--log-base", base / "log", "build", "--base-paths", sources),
+        *("colcon", "--log-base", base / "log", "build", "--base-paths", *selection),
         *("--build-base", base / "build", "--install-base", base / "install", "--merge-install", "--symlink-install"),
         *(
             "--cmake-args",
@@ -192,9 +198,14 @@ def _setup_script(name: str) -> Path:
 
 
 def _build_interfaces() -> None:
-    _colcon("interfaces", ROOT / "env/interfaces")
+    _colcon("interfaces", _MESSAGES)
 
 
 def _build_workspace() -> None:
-    _colcon("workspace", ROOT / "src", _setup_script("interfaces"))
+    _colcon("workspace", (ROOT / "src", "--packages-ignore", "fruit_interfaces"), _setup_script("interfaces"))
+    # colcon links file by file. With each folder linked whole, a new module needs no build.
+    for package in _python_packages():
+        for installed in list(_setup_script("workspace").parent.glob(f"lib/*/site-packages/{package.name}")):
+            shutil.rmtree(installed)
+            installed.symlink_to(package)
     _ACTIVATED.write_text(json.dumps(_activate(_setup_script("interfaces"), _setup_script("workspace"))))

@@ -10,6 +10,7 @@
   <buildtool_depend>ament_cmake_python</buildtool_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>fruit_core</exec_depend>
+  <exec_depend>fruit_interfaces</exec_depend>
   <exec_depend>fruit_ros</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>python3-jinja2</exec_depend>
@@ -23,6 +24,7 @@
   <exec_depend>ros2launch</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
+  <exec_depend>std_srvs</exec_depend>
   <exec_depend>vision_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
 
