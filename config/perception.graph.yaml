@@ -7,3 +7,4 @@
     model: A model folder, in place of the shipped one
     min_score: The least score that is published
     provider: auto, cpu or cuda
+    fixed_frame: The TF frame that tracks are in

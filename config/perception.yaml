@@ -3,3 +3,4 @@
   ros__parameters:
     provider: auto
     use_depth: true
+    fixed_frame: world

@@ -18,11 +18,12 @@ from visualization_msgs.msg import MarkerArray
 from fruit_core.camera import Camera
 from fruit_core.depth import DepthImage
 from fruit_core.images import read_rgb, resize
+from fruit_core.message_fields import seconds
 from fruit_core.metrics import axis_error
 from fruit_core.transforms import apply, rigid, unit
 from fruit_ros import topics
 from fruit_ros.graphs import read_graph
-from fruit_ros.messages import seconds, to_camera_info, to_image, to_matrix, to_transform
+from fruit_ros.messages import to_camera_info, to_image, to_matrix, to_transform
 from live import perception
 
 CAMERA = Camera.centred(800, 600, 700)

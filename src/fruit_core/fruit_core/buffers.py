@@ -1,7 +1,8 @@
 """The pixels of ROS image messages. Any object with a message's fields will do, so no ROS is needed."""
 
 import io
-from typing import Protocol
+import struct
+from typing import Any, Protocol
 
 import cv2
 import numpy as np
@@ -37,6 +38,11 @@ class RawImage(Protocol):
     data: bytes
 
 
+def decode_image(message: Any) -> Array:
+    """The RGB pixels of an Image or a CompressedImage."""
+    return decode_colour(message) if hasattr(message, "encoding") else decode_compressed(message.data)
+
+
 def decode_colour(image: RawImage) -> Array:
     if image.encoding not in _COLOUR:
         raise InputError(f"encoding {image.encoding!r} is not one of {', '.join(_COLOUR)}")
@@ -58,8 +64,36 @@ def decode_depth(image: RawImage) -> Array:
     if image.encoding not in _DEPTH:
         raise InputError(f"encoding {image.encoding!r} is not one of {', '.join(_DEPTH)}")
     kind, unit = _DEPTH[image.encoding]
-    metres = _pixels(image, np.dtype((">" if image.is_bigendian else "<") + kind), 1)[..., 0] * np.float32(unit)
-    metres[~((metres > 0) & (metres < np.inf))] = 0
+    return to_metres(_pixels(image, np.dtype((">" if image.is_bigendian else "<") + kind), 1)[..., 0], unit)
+
+
+def decode_compressed_depth(message: Any) -> Array:
+    """As `decode_depth`, for a CompressedImage with a 16-bit PNG, bare or as `compressedDepth` wraps it."""
+    data = bytes(message.data)
+    start = data.find(b"\x89PNG", 0, 16)
+    if start < 0:
+        raise InputError(f"compressed depth must be PNG, not {message.format!r}")
+    with (
+        blame("corrupt image", Image.DecompressionBombError, SyntaxError),
+        Image.open(io.BytesIO(data[start:])) as file,
+    ):
+        refuse_oversized(*file.size)
+        values = np.asarray(file)
+    if values.dtype.itemsize == 1:
+        raise InputError("holds 8-bit values, which are only a picture of depth")
+    if start == 12 and message.format.startswith("32FC1"):
+        # Floats are stored as inverse depth, with its two constants in the header.
+        a, b = struct.unpack("<ff", data[4:12])
+        return to_metres(np.divide(a, values - b, out=np.zeros(values.shape), where=(values > 0) & (values != b)), 1)
+    return to_metres(values, 0.001)
+
+
+def to_metres(values: Array, metres_per_unit: float) -> Array:
+    """As float32, with zero for each way of saying that there is no reading."""
+    with np.errstate(over="ignore"):
+        metres = np.multiply(values, metres_per_unit, dtype=np.float32, subok=False)
+    unread = ~((metres > 0) & (metres < np.inf))
+    metres[unread | (values == 65535) if values.dtype.kind != "f" else unread] = 0
     return metres
 
 

@@ -1,5 +1,6 @@
 """Photos on disk, as upright 8-bit RGB arrays."""
 
+import os
 from pathlib import Path
 
 import cv2
@@ -17,6 +18,13 @@ IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
 def refuse_oversized(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise InputError(f"{width}x{height} is over the limit of {MAX_PIXELS // 10**6} megapixels")
+
+
+def quiet_opencv() -> None:
+    """Stop its file readers from printing, since we report their failures in one line."""
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    # OpenCV 4 has this at the top level.
+    getattr(cv2.utils, "logging", cv2).setLogLevel(0)
 
 
 def read_photo(path: str | Path) -> tuple[Array, Camera]:

@@ -9,14 +9,15 @@ from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 
 from fruit_core.arrays import Array
-from fruit_core.buffers import decode_colour, decode_compressed
+from fruit_core.buffers import decode_image
 from fruit_core.camera import Camera
 from fruit_core.depth import DepthImage
 from fruit_core.errors import InputError
+from fruit_core.message_fields import seconds
 from fruit_ros.depth_input import DepthInput
+from fruit_ros.frame_input import FrameInput
 from fruit_ros.health import Health
 from fruit_ros.info_input import InfoInput
-from fruit_ros.messages import seconds
 from fruit_ros.subscriptions import Follower
 from fruit_ros.topics import COLOUR, COLOUR_INFO, COMPRESSED
 
@@ -34,12 +35,14 @@ class CameraFrame:
 class CameraInput:
     """Calls `on_frame` from the node's executor. Images that arrive meanwhile are skipped, all but the newest."""
 
-    def __init__(self, node: Node, health: Health, on_frame: Callable[[CameraFrame], None], use_depth: bool) -> None:
+    def __init__(
+        self, node: Node, health: Health, frames: FrameInput, on_frame: Callable[[CameraFrame], None], use_depth: bool
+    ) -> None:
         self._node, self._health, self._on_frame = node, health, on_frame
         self._waiting: Image | CompressedImage | None = None
         self._last_stamp = 0.0
         self._info = InfoInput(node, health, COLOUR_INFO)
-        self._depth = DepthInput(node, health, self._depth_arrived) if use_depth else None
+        self._depth = DepthInput(node, health, frames, self._depth_arrived) if use_depth else None
         self._raw = Follower(node, Image, COLOUR, self._receive)
         self._compressed = Follower(node, CompressedImage, COMPRESSED, self._receive)
         self._deadline = node.create_timer(_DEPTH_WAIT, self._deliver, autostart=False)
@@ -79,7 +82,7 @@ class CameraInput:
             return
         started, raw = time.monotonic(), isinstance(message, Image)
         try:
-            rgb = decode_colour(message) if raw else decode_compressed(message.data)
+            rgb = decode_image(message)
             camera = self._info.camera_for(rgb)
         except InputError as error:
             self._health.problem(COLOUR if raw else COMPRESSED, f"frame dropped: {error}")

@@ -16,7 +16,7 @@ class Health:
         self._problems: dict[str, tuple[float, str]] = {}
         self._logged: dict[str, float] = {}
         self._frames: deque[tuple[float, float, float]] = deque(maxlen=1000)
-        self.dropped = self.skipped = 0
+        self.dropped = self.skipped = self.untracked = 0
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         node.create_timer(_PERIOD, self._publish)
 
@@ -41,6 +41,7 @@ class Health:
             "rate_hz": "0",
             "dropped_frames": str(self.dropped),
             "skipped_frames": str(self.skipped),
+            "untracked_frames": str(self.untracked),
         }
         if recent:
             times, work, latency = zip(*recent, strict=True)

@@ -6,8 +6,8 @@ from sensor_msgs.msg import CameraInfo
 from fruit_core.arrays import Array
 from fruit_core.camera import Camera
 from fruit_core.errors import InputError
+from fruit_core.message_fields import to_camera
 from fruit_ros.health import Health
-from fruit_ros.messages import to_camera
 from fruit_ros.subscriptions import Follower
 
 

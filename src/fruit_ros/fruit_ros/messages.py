@@ -4,7 +4,6 @@ import array
 from collections.abc import Sequence
 
 import numpy as np
-from builtin_interfaces.msg import Time
 from geometry_msgs.msg import Pose, Transform, TransformStamped, Vector3
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
@@ -12,13 +11,11 @@ from vision_msgs.msg import Detection3D, Detection3DArray, ObjectHypothesisWithP
 
 from fruit_core.arrays import Array
 from fruit_core.camera import Camera
-from fruit_core.errors import InputError
 from fruit_core.fruit import Fruit
+from fruit_core.message_fields import pose_numbers
+from fruit_core.message_fields import seconds as seconds
+from fruit_core.message_fields import to_camera as to_camera
 from fruit_core.transforms import from_quaternion, quaternion_xyzw
-
-
-def seconds(stamp: Time) -> float:
-    return stamp.sec + stamp.nanosec * 1e-9
 
 
 def to_poses(transforms: Sequence[Array]) -> list[Pose]:
@@ -34,15 +31,8 @@ def to_poses(transforms: Sequence[Array]) -> list[Pose]:
 
 def to_matrix(message: Pose | Transform) -> Array:
     """Raises InputError for a pose that is not one, such as a quaternion left at zero."""
-    p, q = (
-        (message.position, message.orientation)
-        if isinstance(message, Pose)
-        else (message.translation, message.rotation)
-    )
-    position, turn = [p.x, p.y, p.z], [q.x, q.y, q.z, q.w]
-    if not (np.isfinite(position + turn).all() and any(turn)):
-        raise InputError(f"not a pose: position {position}, quaternion {turn}")
-    return from_quaternion(turn, position)
+    numbers = pose_numbers(message)
+    return from_quaternion(numbers[3:], numbers[:3])
 
 
 def to_transform(header: Header, child: str, T_parent_child: Array) -> TransformStamped:
@@ -77,13 +67,6 @@ def to_camera_info(header: Header, camera: Camera) -> CameraInfo:
         r=np.eye(3).ravel(),
         p=np.c_[camera.K, np.zeros(3)].ravel(),
     )
-
-
-def to_camera(info: CameraInfo) -> Camera:
-    """The camera of the published image, which for a region of interest is a part of the calibrated one."""
-    roi, K = info.roi, np.array(info.k, float)
-    K[[2, 5]] -= roi.x_offset, roi.y_offset
-    return Camera.from_matrix(roi.width or info.width, roi.height or info.height, K, info.d, info.distortion_model)
 
 
 def to_detections(header: Header, fruits: Sequence[Fruit], scores: Sequence[float]) -> Detection3DArray:

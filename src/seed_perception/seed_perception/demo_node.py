@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import rclpy
+from fruit_interfaces.msg import FruitArray
 from PIL import Image as Picture
 from PIL import ImageOps
 from rclpy.signals import SignalHandlerOptions
@@ -25,11 +26,12 @@ from fruit_core.errors import InputError
 from fruit_core.files import claim_file, replacing
 from fruit_core.fruit import describe
 from fruit_core.images import read_photo, resize, upright_size
+from fruit_core.message_fields import seconds
 from fruit_core.processes import child_process
 from fruit_ros import topics
 from fruit_ros.graphs import read_graph
 from fruit_ros.isolation import isolated
-from fruit_ros.messages import seconds, to_camera_info, to_image, to_matrix
+from fruit_ros.messages import to_camera_info, to_image, to_matrix
 
 _PATIENCE, _RESEND_AFTER = 120.0, 3.0
 _PICTURE_SIZE, _LONGEST_PHOTO_SIDE = (800, 600), 1280
@@ -45,6 +47,8 @@ class _Viewer:
         self._overlay: Image | None = None
         self._node.create_subscription(Detection3DArray, topics.DETECTIONS, self._keep_detections, 10)
         self._node.create_subscription(Image, topics.OVERLAY, self._keep_overlay, 1)
+        self.tracks = FruitArray()
+        self._node.create_subscription(FruitArray, topics.TRACKS, partial(setattr, self, "tracks"), 1)
 
     def live(self) -> Iterator[_Result]:
         while True:
@@ -98,15 +102,15 @@ def _demo(args: argparse.Namespace) -> dict[str, Any]:
     out = args.out or next(path for path in unused_names if not path.exists())
     claim_file(out, args.overwrite)
     model = str(args.model or "")
-    commands = [
-        node.command(model=model, use_depth=not args.photos) for node in read_graph("seed_perception", "perception")
-    ]
+    # Photos have no depth and no pose.
+    unposed = {"use_depth": False, "fixed_frame": ""} if args.photos else {}
+    commands = [node.command(model=model, **unposed) for node in read_graph("seed_perception", "perception")]
     if not args.photos:
         commands += [
             node.command(sweep=True, seed=args.seed, gui=args.gui) for node in read_graph("straw6d_sim", "sim")
         ]
     print("Starting the perception node" + ("." if args.photos else " and Gazebo. Ctrl-C stops."), flush=True)
-    pictures, frames = [], []
+    pictures, frames, tracked = [], [], FruitArray()
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         stack.enter_context(isolated())
         processes = [stack.enter_context(child_process(command)) for command in commands]
@@ -118,12 +122,14 @@ def _demo(args: argparse.Namespace) -> dict[str, Any]:
         for title, (message, overlay) in zip(titles, results, strict=False):
             frames.append({"image": title, "fruits": _print_fruits(title, message, None if args.photos else 3)})
             pictures.append(ImageOps.pad(Picture.fromarray(decode_colour(overlay)), _PICTURE_SIZE))
+            tracked = viewer.tracks
+    tracks = _print_tracks(tracked)
     if pictures:
         with replacing(out) as scratch:
             frame_ms = 2000 if args.photos else 120
             pictures[0].save(scratch, "GIF", save_all=True, append_images=pictures[1:], duration=frame_ms, loop=0)
         print(f"Saved {len(pictures)} annotated frames to {out}")
-    return {"animation": str(out) if pictures else None, "frames": frames}
+    return {"animation": str(out) if pictures else None, "frames": frames, "tracks": tracks}
 
 
 def _print_fruits(title: str, message: Detection3DArray, at_most: int | None) -> list[dict[str, Any]]:
@@ -138,6 +144,18 @@ def _print_fruits(title: str, message: Detection3DArray, at_most: int | None) ->
     ]
     print(f"{title}: {len(fruits)} fruit", *(describe(**fruit) for fruit in fruits[:at_most]), sep="\n  ", flush=True)
     return fruits
+
+
+def _print_tracks(message: FruitArray) -> list[dict[str, Any]]:
+    if message.fruits:
+        print(f"Tracked {len(message.fruits)} fruit in the frame {message.header.frame_id!r}")
+    tracks = []
+    for fruit in message.fruits:
+        pose, size = to_matrix(fruit.pose.pose), np.array([fruit.size.x, fruit.size.y, fruit.size.z])
+        print(f"  {fruit.id:>3}  {describe(fruit.category, fruit.ripeness, pose, size)}")
+        named = {name: getattr(fruit, name) for name in ("id", "category", "ripeness")}
+        tracks.append(named | {"T_world_fruit": pose, "size": size})
+    return tracks
 
 
 def main() -> int:
