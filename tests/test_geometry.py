@@ -13,7 +13,6 @@ from fruit_core.lattice import corner_weights
 from fruit_core.metrics import axis_error
 from fruit_core.transforms import apply, frame_along, rigid, turns_about_z
 from seed_perception.keypoints import KEYPOINTS, MIRRORED, project_turns, solve_poses
-from seed_perception.ranging import depth_scales
 
 SIZE = np.array([[0.025, 0.025, 0.035]])
 PINHOLE = Camera.centred(1280, 720, 800)
@@ -132,12 +131,3 @@ def test_registration_moves_near_things_further():
     metres[268:308, 300:340] = 0.3
     moved = DepthImage(metres, Camera.centred(640, 576, 500)).registered(rigid(np.eye(3), [0.05, 0, 0]))
     np.testing.assert_allclose(moved.at(np.array([[0.05, 0, 0.3], [0, 0.1, 1], [-0.02, 0, 0.3]])), [0.3, 1, 1])
-
-
-def test_depth_sets_the_scale_unless_a_leaf_is_in_the_way():
-    metres = np.full((720, 1280), 0.488)
-    guess = rigid(frame_along([0, -1, 0], [0, 0, 1]), [0, 0, 0.4])[None]
-    arguments = PINHOLE, np.array([[615.0, 325, 665, 395]]), guess, SIZE
-    assert depth_scales(DepthImage(metres, PINHOLE), *arguments)[0] == pytest.approx(1.25, abs=0.01)
-    metres[:, :643] = 0.39
-    assert np.isnan(depth_scales(DepthImage(metres, PINHOLE), *arguments)[0])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from fruit_core.arrays import Array
 from fruit_core.base_meshes import base_mesh
 from fruit_core.errors import InputError
-from fruit_core.lattice import shaped
+from fruit_core.lattice import finely_shaped, shaped
 from fruit_core.meshes import Mesh
 
 RIPE_FROM = 0.5
@@ -26,8 +26,10 @@ class Category:
     lattice_bound: float = 0.25
     """No lattice offset is larger, in box sizes."""
 
-    def mesh(self, lattice: Array, size: Array) -> Mesh:
-        """One fruit's surface in the fruit frame, in metres."""
+    def mesh(self, lattice: Array, size: Array, fine_lattice: Array | None = None) -> Mesh:
+        """One fruit's surface in the fruit frame, in metres. A `fine_lattice` takes the place of `lattice`."""
+        if fine_lattice is not None:
+            return replace(self.base, vertices=finely_shaped(self.base.vertices, fine_lattice, size))
         return replace(self.base, vertices=shaped(self.base.vertices, lattice, size))
 
 

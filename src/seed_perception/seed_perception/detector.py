@@ -1,8 +1,9 @@
 """From an image to posed fruit. The command line, the node and Python programs all call this."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,11 +16,13 @@ from fruit_core.depth import DepthImage
 from fruit_core.errors import InputError
 from fruit_core.fruit import Fruit
 from fruit_core.meshes import Mesh
+from seed_perception.detection import Detection
 from seed_perception.estimates import CropReader, Estimates
+from seed_perception.fit.one_view import fit_to_depth
+from seed_perception.fit.solver import Freedom
 from seed_perception.keypoints import facing
 from seed_perception.model_folder import CROPS, DETECTOR, SHIPPED, ModelInfo
 from seed_perception.presets import PRESETS
-from seed_perception.ranging import RANGE_DOUBT, depth_scales
 from seed_perception.runtime import Runtime
 from seed_perception.search import search
 from seed_perception.uncertainty import pose_covariances
@@ -28,22 +31,12 @@ MIN_SCORE = 0.4
 MAX_INPUT_PIXELS = 4096 * 3072
 
 
-@dataclass(frozen=True, eq=False)
-class Detection(Fruit):
-    score: float
-    covariance: Array
-    """6x6 in ROS order, in the camera's frame."""
-    side_doubts: Array
-    """The relative doubt of each side in `size`, were the distance known."""
-    mask: Array
-    """How likely each pixel of the crop that `Views.aimed` cuts for its box is to show the body. May be empty."""
-
-
 class Detector:
     """Loads a model once; `detect` may then be called for any image and camera.
 
     `model` is a model folder, by default the shipped one. `input_pixels` is the area that images are scaled down
-    to: more finds smaller fruit and takes longer. `threads` of 0 uses up to four cores.
+    to: more finds smaller fruit and takes longer. `threads` of 0 uses up to four cores. `shape` is for
+    comparisons: "stretched" gives base meshes with a scale for each side, and "scaled" fits them with one scale.
     """
 
     def __init__(
@@ -55,15 +48,18 @@ class Detector:
         provider: str = "auto",
         input_pixels: int | None = None,
         threads: int = 0,
+        shape: Freedom = "deformed",
     ) -> None:
         folder = Path(model or SHIPPED)
         self.info = ModelInfo.read(folder)
-        self.min_score = min_score
+        self.min_score, self.shape = min_score, shape
         self.input_pixels = input_pixels or PRESETS[self.info.preset].input_pixels
         if not 0 <= min_score <= 1:
             raise InputError(f"min_score {min_score} is not between 0 and 1")
         if not 0 < self.input_pixels <= MAX_INPUT_PIXELS:
             raise InputError(f"input_pixels {input_pixels} is not between 1 and {MAX_INPUT_PIXELS}")
+        if shape not in get_args(Freedom):
+            raise InputError(f"unknown shape {shape!r}; choose from {', '.join(get_args(Freedom))}")
         catalogue = read_catalogue(folder)
         self.categories = {category.name: category for category in catalogue}
         self._names = list(self.categories)
@@ -89,11 +85,17 @@ class Detector:
         height, width = rgb.shape[:2]
         camera = camera.resized(width, height) if camera else Camera.assumed(width, height)
         found = search(rgb, camera, self.runtime, self.crop_reader, self.input_pixels, self.min_score)
-        return self._detections(found.rows(self._wanted[found.category]), camera, depth) if found else []
+        fruits = self._detections(found.rows(self._wanted[found.category]), camera) if found else []
+        return self.with_depth(fruits, camera, depth) if depth else fruits
+
+    def with_depth(self, fruits: Sequence[Detection], camera: Camera, depth: DepthImage) -> list[Detection]:
+        """Fruit found in RGB alone, fitted to `depth`. Any that has no usable depth stays as it is."""
+        return fit_to_depth(fruits, camera, depth, self.categories, self.shape) if fruits else []
 
     def mesh(self, fruit: Fruit) -> Mesh:
         """The fruit's deformed surface, in the fruit frame."""
-        return self.categories[fruit.category].mesh(fruit.lattice, fruit.size)
+        fine_lattice = fruit.fine_lattice if isinstance(fruit, Detection) else None
+        return self.categories[fruit.category].mesh(fruit.lattice, fruit.size, fine_lattice)
 
     def with_true_size(self, fruit: Detection, size: ArrayLike) -> Detection:
         """`fruit` moved along its ray to where a fruit of `size` metres looks the same. Its surest sides count most."""
@@ -109,19 +111,13 @@ class Detector:
         covariance[:3, :3] = sideways * np.eye(3) + variances.min() * np.outer(*[T_camera_fruit[:3, 3]] * 2)
         return replace(fruit, T_camera_fruit=T_camera_fruit, size=size, covariance=covariance)
 
-    def _detections(self, found: Estimates, camera: Camera, depth: DepthImage | None) -> list[Detection]:
+    def _detections(self, found: Estimates, camera: Camera) -> list[Detection]:
         poses, size, axisymmetric = found.T_camera_fruit, found.size, self._axisymmetric[found.category]
         poses[axisymmetric, :3, :3] = facing(poses[axisymmetric, :3, :3], poses[axisymmetric, :3, 3])
         # One image can't tell a small near fruit from a large far one.
         relative_doubt = np.hypot(self._size_spread[found.category], found.side_doubts.min(1))
         range_doubt = relative_doubt * np.linalg.norm(poses[:, :3, 3], axis=1)
         depth_doubt = camera.focal_doubt * poses[:, 2, 3]
-        if depth:
-            scale = depth_scales(depth, camera, found.box, poses, size)
-            ranged = np.isfinite(scale)
-            poses[ranged, :3, 3] *= scale[ranged, None]
-            size[ranged] *= scale[ranged, None]
-            range_doubt[ranged], depth_doubt[ranged] = RANGE_DOUBT, 0
         covariances = pose_covariances(
             poses, found.tilt_doubt, found.sideways_doubt, range_doubt, depth_doubt, axisymmetric
         )
@@ -132,7 +128,7 @@ class Detector:
                 box_xyxy=found.box[row],
                 T_camera_fruit=poses[row],
                 size=size[row],
-                lattice=found.lattice[row],
+                lattice=found.lattice[row] * (self.shape == "deformed"),
                 score=float(found.score[row]),
                 covariance=covariances[row],
                 side_doubts=found.side_doubts[row],

@@ -10,6 +10,7 @@ _CONFIDENCE = (0.38, 0.52, 0.73)
 _SIDEWAYS_SIZES = (0.095, 0.08, 0.045)
 _AXIS_RADIANS = (0.9, 0.32, 0.15)
 _UNKNOWN_SPIN = np.pi**2 / 3
+_FIT_DOUBTS, _FIT_SIZES = 1.3, 0.01
 
 
 def keypoint_doubts(confidence: Array, size: Array) -> tuple[Array, Array]:
@@ -27,4 +28,12 @@ def pose_covariances(
     covariances[:, :3, :3] = sideways[:, None, None] ** 2 * np.eye(3) + along_ray[:, None, None] ** 2 * ray
     covariances[:, 2, 2] += along_z**2
     covariances[:, 3:, 3:] = tilt[:, None, None] ** 2 * np.eye(3) + (_UNKNOWN_SPIN * axisymmetric)[:, None, None] * axis
+    return covariances
+
+
+def fitted_covariances(formal: Array, T_frame_fruit: Array, size: Array, axisymmetric: Array) -> Array:
+    """(n, 6, 6) from a fit's own, which is too hopeful: it takes neighbouring residuals to be independent."""
+    covariances, axis = _FIT_DOUBTS**2 * formal[:, :6, :6], T_frame_fruit[:, :3, 2]
+    covariances[:, :3, :3] += np.square(_FIT_SIZES * size.mean(1))[:, None, None] * np.eye(3)
+    covariances[:, 3:, 3:] += (_UNKNOWN_SPIN * axisymmetric)[:, None, None] * axis[:, :, None] * axis[:, None]
     return covariances

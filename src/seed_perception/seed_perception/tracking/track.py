@@ -23,6 +23,8 @@ class Track:
     """Where the stem joins the body, in the world frame."""
     shape_revision: int
     """Changes only when the mesh has changed noticeably."""
+    fine_lattice: Array | None = None
+    """The fitted shape, which `lattice` only comes near."""
 
     @property
     def ripe(self) -> bool:

@@ -1,0 +1,119 @@
+"""What the tracker remembers of one fruit: a few sightings from distinct places, and the body fitted to them."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fruit_core.arrays import Array
+from seed_perception.detection import Detection
+from seed_perception.fit.bodies import Bodies, Shapes
+from seed_perception.fit.sightings import Sightings
+from seed_perception.tracking.track import Track
+
+MOST_VIEWS = 6
+_NEW_PLACE, _SAME_PLACE = 0.12, 0.04
+"""How far the camera has moved, over the fruit's distance."""
+_REFRESH_HITS = 10
+_CLEARER, _NO_WORSE = 0.75, 1.25
+_WITHOUT_DEPTH = 3.0
+_CONFIRMING_HITS, _MISSES_A_HIT, _MISSES_UNREPORTED = 5, 2, 10
+_LONGEST_MEAN = 30
+_NOTICEABLE = 0.015
+"""Of a fruit's thickness."""
+
+
+@dataclass(frozen=True)
+class Viewpoint:
+    eye: Array
+    """Where the camera first was. It outlasts a refresh, or a slow camera would drag it along."""
+    vagueness: float
+    category: str
+    hits: int
+
+
+@dataclass(eq=False)
+class Followed:
+    id: int
+    body: Bodies
+    sightings: list[Sightings] = field(default_factory=list)
+    viewpoints: list[Viewpoint] = field(default_factory=list)
+    votes: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    ripeness: float = 0.0
+    score: float = 0.0
+    hits: int = 0
+    misses: int = 0
+    """Frames that should have shown it and didn't."""
+    absence: float = 0.0
+    """Evidence since the last hit that it is gone. At 1 it is."""
+    surprises: int = 0
+    """Hits in a row that weren't where it is thought to be."""
+    covariance: Array = field(init=False)
+    """4x4 over position and log size."""
+    shape: Shapes = field(init=False)
+    track: Track = field(init=False)
+    _revision: int = 0
+    _revised_probes: Array | None = None
+
+    @property
+    def category(self) -> str:
+        return max(self.votes, key=self.votes.__getitem__)
+
+    @property
+    def reported(self) -> bool:
+        return self.hits >= _CONFIRMING_HITS or self.misses <= _MISSES_A_HIT * self.hits
+
+    @property
+    def lost(self) -> bool:
+        return self.absence >= 1 or (not self.reported and self.misses > _MISSES_UNREPORTED)
+
+    def hit(self, fruit: Detection) -> None:
+        self.hits, self.absence = self.hits + 1, 0.0
+        self.votes[fruit.category] += fruit.score
+        # Fruit ripens, so old frames fade.
+        share = 1 / min(self.hits, _LONGEST_MEAN)
+        self.ripeness += share * (fruit.ripeness - self.ripeness)
+        self.score += share * (fruit.score - self.score)
+
+    def place_for(self, fruit: Detection, eye: Array) -> tuple[int, Viewpoint] | None:
+        """Where to keep a sighting of `fruit` from `eye`, or None if it would add nothing.
+
+        Frames from one place share their errors. So each place has one sighting, and waiting there gains nothing.
+        """
+        vagueness = float(fruit.side_doubts.mean()) * (1 if fruit.evidence else _WITHOUT_DEPTH)
+        new = Viewpoint(eye, vagueness, fruit.category, self.hits)
+        gaps = self._gaps(eye)
+        if gaps.min(initial=np.inf) > _NEW_PLACE:
+            return len(gaps), new
+        place = int(gaps.argmin())
+        old = self.viewpoints[place]
+        if vagueness < _CLEARER * old.vagueness or old.category != self.category == new.category:
+            return place, new
+        if gaps[place] < _SAME_PLACE and self.hits >= old.hits + _REFRESH_HITS and vagueness < _NO_WORSE * old.vagueness:
+            return place, Viewpoint(old.eye, min(vagueness, old.vagueness), fruit.category, self.hits)
+        return None
+
+    def keep(self, place: int, viewpoint: Viewpoint, sighting: Sightings) -> None:
+        self.viewpoints[place : place + 1], self.sightings[place : place + 1] = [viewpoint], [sighting]
+        if len(self.viewpoints) > MOST_VIEWS:
+            worth = [np.sort(self._gaps(each.eye))[1] / each.vagueness for each in self.viewpoints[:-1]]
+            least = int(np.argmin(worth))
+            del self.viewpoints[least], self.sightings[least]
+
+    def was_seen_from(self, eye: Array) -> bool:
+        return bool(self._gaps(eye).min() <= _NEW_PLACE)
+
+    def start_over(self, body: Bodies) -> None:
+        """For a fruit that has moved: its old views no longer show it."""
+        self.body = body._replace(rotation=self.body.rotation)
+        self.sightings, self.viewpoints, self.surprises = [], [], 0
+
+    def shape_revision(self) -> int:
+        probes, before = self.shape.probes[0], self._revised_probes
+        if before is None or np.linalg.norm(probes - before, axis=1).mean() > _NOTICEABLE * self.shape.size.min():
+            self._revision, self._revised_probes = self._revision + 1, probes
+        return self._revision
+
+    def _gaps(self, eye: Array) -> Array:
+        eyes = np.array([each.eye for each in self.viewpoints]).reshape(-1, 3)
+        return np.linalg.norm(eyes - eye, axis=1) / np.linalg.norm(self.body.position - eye)
