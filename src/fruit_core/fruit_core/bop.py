@@ -26,11 +26,15 @@ class Frame:
     image: Path
     camera: Camera
     T_world_camera: Array
-    fruits: list[LabelledFruit]
+    fruits: Sequence[LabelledFruit]
     scene_id: int = 0
     image_id: int = 0
     condition: str | None = None
     """The data set's own word for how hard the frame is, if it has one."""
+    depth_file: Path | None = None
+    """Aligned with the image. It may not exist."""
+    depth_unit: float = 1 / MM
+    """Metres."""
 
     @property
     def instance_image(self) -> Path:
@@ -71,6 +75,8 @@ def read_scene(scene: Path, categories: Sequence[Category]) -> list[Frame]:
                 [_fruit(scene, categories, *rows) for rows in zip(*(table[number] for table in tables), strict=True)],
                 scene_id,
                 int(number),
+                depth_file=scene / "depth" / f"{int(number):06d}.png",
+                depth_unit=camera.get("depth_scale", 1) / MM,
             )
             for number, camera in cameras.items()
         ]

@@ -9,6 +9,7 @@ import numpy as np
 
 from fruit_core.bop import Frame, read_pose
 from fruit_core.camera import Camera
+from fruit_core.catalogue import MM
 from fruit_core.categories import Category
 from fruit_core.errors import InputError, blame
 from fruit_core.files import read_json
@@ -81,6 +82,7 @@ def _frames(scene: Path, place: int, models: dict[int, Model | None]) -> Iterato
             entry = cameras[key]
             camera = Camera.from_matrix(*size, entry["cam_K"])
             T_world_camera = np.linalg.inv(read_pose(entry, "w2c")) if "cam_R_w2c" in entry else np.eye(4)
+            depth = scene / "depth" / f"{image_id:06d}.png", entry.get("depth_scale", 1) / MM
         with blame(f"{scene / 'scene_gt.json'}, image {key}"):
             poses = [(int(row["obj_id"]), read_pose(row, "m2c")) for row in truths[key]]
             if unknown := {obj_id for obj_id, _ in poses} - set(models):
@@ -96,7 +98,8 @@ def _frames(scene: Path, place: int, models: dict[int, Model | None]) -> Iterato
             fruit = model.label(camera, pose, index, read_mask(file, camera) if not infos and file.exists() else None)
             with blame(f"{scene / 'scene_gt_info.json'}, image {key}"):
                 fruits.append(_as_seen(fruit, infos[key][index]) if fruit and infos else fruit)
-        yield Frame(images[image_id], camera, T_world_camera, [each for each in fruits if each], scene_id, image_id)
+        visible = [each for each in fruits if each]
+        yield Frame(images[image_id], camera, T_world_camera, visible, scene_id, image_id, None, *depth)
 
 
 def _as_seen(fruit: ImportedFruit, info: dict[str, Any]) -> ImportedFruit | None:

@@ -45,6 +45,8 @@ class PoseSet:
     """Empty if the models' frames are unknown."""
     complete: bool = True
     """Every fruit in view is labelled."""
+    simulated: bool = False
+    """Its depth and camera poses are perfect, so evaluation must add a real camera's faults."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -48,7 +48,11 @@ def _frames(root: Path, categories: Sequence[Category]) -> Iterator[Frame]:
                 T_camera_model = checked_pose(T_camera_model, "metres")
             fruit = model.label(camera, T_camera_model, 0, read_mask(mask, camera))
             condition = "occluded" if row["occluded"].lower() in ("1", "true", "yes") else "unoccluded"
-            yield Frame(image, camera, _matrix(extrinsic, 4), [fruit] if fruit else [], scene_id, image_id, condition)
+            fruits, depth = (
+                [fruit] if fruit else [],
+                _under(root / "scenes", row["depth"]) if row.get("depth") else None,
+            )
+            yield Frame(image, camera, _matrix(extrinsic, 4), fruits, scene_id, image_id, condition, depth)
 
 
 def _scene(folder: Path, manifest: Path, categories: Sequence[Category]) -> tuple[Model, Array, set[int]]:

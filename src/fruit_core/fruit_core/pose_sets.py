@@ -9,6 +9,7 @@ from fruit_core import bop
 from fruit_core.bop_plain import find_scenes, read_plain_bop
 from fruit_core.catalogue import read_catalogue
 from fruit_core.categories import CATEGORIES, Category
+from fruit_core.files import read_versioned
 from fruit_core.imported import PoseSet, ResultObject
 from fruit_core.pear import is_pear, read_pear
 from fruit_core.straw6d import is_straw6d, read_straw6d
@@ -36,4 +37,5 @@ def _ours(root: Path, scenes: Sequence[Path]) -> PoseSet:
     categories = read_catalogue(root)
     frames = (frame for scene in scenes for frame in bop.read_scene(scene, categories))
     objects = [ResultObject(obj_id, category.name, np.eye(4)) for obj_id, category in enumerate(categories, 1)]
-    return PoseSet("fruitpose", frames, categories, objects)
+    simulated = bool(read_versioned(root / bop.MANIFEST, bop.FORMAT_VERSION).get("simulated"))
+    return PoseSet("fruitpose", frames, categories, objects, simulated=simulated)

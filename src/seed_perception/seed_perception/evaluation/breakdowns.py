@@ -15,9 +15,13 @@ from seed_perception.evaluation.outcomes import Outcome
 from seed_perception.evaluation.pose_errors import relative_size
 
 
-def full_figures(outcomes: Sequence[Outcome], images: int, categories: Mapping[str, Category]) -> dict[str, Any]:
-    whole = box_figures(outcomes, images) | pose_figures(outcomes)
-    kinds = {name: box_figures(part, images) | pose_figures(part) for name, part in by_category(outcomes).items()}
+def full_figures(
+    outcomes: Sequence[Outcome], images: int, categories: Mapping[str, Category], size_unknown: bool
+) -> dict[str, Any]:
+    def figures(part: Sequence[Outcome]) -> dict[str, Any]:
+        return box_figures(part, images) | pose_figures(part, size_unknown)
+
+    whole, kinds = figures(outcomes), {name: figures(part) for name, part in by_category(outcomes).items()}
     conditions = defaultdict(list)
     for outcome in outcomes:
         if outcome.frame and outcome.frame.condition and outcome.label:
@@ -38,16 +42,16 @@ def full_figures(outcomes: Sequence[Outcome], images: int, categories: Mapping[s
         "confusions": confusions(outcomes),
         "by_category": kinds,
         **{
-            split: {name: _bin_figures(part, whole["precision"]) for name, part in parts.items()}
+            split: {name: _bin_figures(part, whole["precision"], size_unknown) for name, part in parts.items()}
             for split, parts in splits.items()
         },
     }
 
 
-def _bin_figures(outcomes: Sequence[Outcome], precision: float | None) -> dict[str, Any]:
+def _bin_figures(outcomes: Sequence[Outcome], precision: float | None, size_unknown: bool) -> dict[str, Any]:
     """A false detection belongs to no bin, so a bin has its group's precision and no AP."""
-    recall = mean([each.hit for each in outcomes])
-    return {"fruit": len(outcomes), "recall": recall, "precision": precision} | pose_figures(outcomes, ranked=False)
+    counts = {"fruit": len(outcomes), "recall": mean([each.hit for each in outcomes]), "precision": precision}
+    return counts | pose_figures(outcomes, size_unknown, ranked=False)
 
 
 def _binned(

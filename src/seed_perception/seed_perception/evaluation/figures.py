@@ -10,7 +10,7 @@ from fruit_core.arrays import Array
 from fruit_core.categories import RIPE_FROM
 from fruit_core.metrics import average_precision
 from seed_perception.evaluation.outcomes import Outcome
-from seed_perception.evaluation.pose_errors import RGB, TRUE_SIZE, is_oriented
+from seed_perception.evaluation.pose_errors import AS_FOUND, TRUE_SIZE, is_oriented
 
 IOU_THRESHOLDS = (0.5, 0.6, 0.7, 0.8)
 POSE_THRESHOLDS = ((2, 20), (2, 10), (1, 20), (1, 10))
@@ -52,10 +52,14 @@ def box_figures(outcomes: Sequence[Outcome], images: int) -> dict[str, Any]:
     }
 
 
-def pose_figures(outcomes: Sequence[Outcome], ranked: bool = True) -> dict[str, Any]:
-    """From RGB, and under `true_size_given`. AP needs outcomes that are `ranked`: with their false detections."""
-    figures, given_size = (_input_figures(outcomes, kind, ranked) for kind in (RGB, TRUE_SIZE))
-    oracle = mean([each.errors[RGB]["oracle_add_s_m"] for each in outcomes if "add_s_m" in each.errors.get(RGB, {})])
+def pose_figures(outcomes: Sequence[Outcome], size_unknown: bool, ranked: bool = True) -> dict[str, Any]:
+    """With `size_unknown`, also under `true_size_given`. AP needs outcomes `ranked`: with their false detections."""
+    figures = _input_figures(outcomes, AS_FOUND, ranked)
+    if not size_unknown:
+        return figures
+    given_size = _input_figures(outcomes, TRUE_SIZE, ranked)
+    rows = (each.errors.get(AS_FOUND, {}) for each in outcomes)
+    oracle = mean([row["oracle_add_s_m"] for row in rows if "oracle_add_s_m" in row])
     return figures | {
         "oracle_add_s_m": oracle,
         # Fruit of exactly the mean size leaves the oracle no error to compare with.

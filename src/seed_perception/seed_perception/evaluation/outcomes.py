@@ -1,7 +1,7 @@
 """What became of each label and each detection, once they are matched by their 2D boxes."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -42,11 +42,15 @@ class Outcome:
     """The category of the reported detection on this label, right or wrong."""
     frame: Frame | None = None
     errors: dict[str, dict[str, float]] = field(default_factory=dict)
-    """By kind of input, then by name. What the labels can't tell is absent."""
+    """As found or with the true size given, then by name. What the labels can't tell is absent."""
 
     @property
     def hit(self) -> bool:
         return self.reported and self.label is not None
+
+
+Judged = tuple[Frame, dict[str, list[Outcome]]]
+"""A frame's outcomes in each group of fruit."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,18 @@ def ranking(detector: Detector) -> Detector:
     eager = copy.copy(detector)
     eager.min_score = min(detector.min_score, LOWEST_RANKED_SCORE)
     return eager
+
+
+def group_labels(frame: Frame, only: Collection[str] | None) -> dict[str, list[Label]]:
+    """`only` has the categories whose labels count."""
+    return {
+        group: [
+            Label(each.category, each.box_xyxy, each.ripeness, group == "headline" and not each.headline, each)
+            for each in frame.fruits
+            if not only or each.category in only
+        ]
+        for group in ("headline", "all_fruit")
+    }
 
 
 def match(

@@ -27,7 +27,7 @@ def write_page(path: Path, evaluation: Evaluation, data_name: str, model_name: s
         posed="headline" in evaluation.report,
         caveats=caveats(evaluation.report),
         tables=report_tables(evaluation.report, tuple(GROUPS)),
-        plots=plots(evaluation.outcomes),
+        plots=plots(evaluation.outcomes, evaluation.report["input"]),
         worst=worst_cases(evaluation.outcomes),
     )
     with replacing(path) as scratch:

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from seed_perception.evaluation.figures import by_category
 from seed_perception.evaluation.outcomes import Outcome
-from seed_perception.evaluation.pose_errors import RGB, TRUE_SIZE
+from seed_perception.evaluation.pose_errors import AS_FOUND, TRUE_SIZE
 
 _CURVES = (
     ("position_error_m", "Position error, mm", 1000),
@@ -19,17 +19,17 @@ _CURVES = (
 )
 
 
-def plots(outcomes: Sequence[Outcome]) -> Iterator[tuple[str, Figure]]:
+def plots(outcomes: Sequence[Outcome], input_name: str) -> Iterator[tuple[str, Figure]]:
     """Each plot that the outcomes allow, with its title."""
     count = sum(each.label is not None for each in outcomes)
     hits = [each for each in outcomes if each.hit and each.errors]
     if count:
-        yield "Precision against recall, at a 2D IoU of 0.5", _precision_recall(outcomes)
+        yield "Precision against recall", _precision_recall(outcomes)
     for key, name, scale in _CURVES:
-        if hits and key in hits[0].errors[RGB]:
-            yield name, _share_within(hits, count, key, name, scale)
+        if hits and key in hits[0].errors[AS_FOUND]:
+            yield name, _share_within(hits, count, input_name, key, name, scale)
     if hits:
-        yield "Estimated against true distance, from RGB", _distances(hits)
+        yield f"Estimated against true distance, from {input_name}", _distances(hits)
 
 
 def _axes(x: str, y: str) -> tuple[Figure, Axes]:
@@ -53,17 +53,18 @@ def _precision_recall(outcomes: Sequence[Outcome]) -> Figure:
     return figure
 
 
-def _share_within(hits: Sequence[Outcome], count: int, key: str, name: str, scale: float) -> Figure:
+def _share_within(hits: Sequence[Outcome], count: int, input_name: str, key: str, name: str, scale: float) -> Figure:
     figure, axes = _axes(name, "% of fruit this good or better")
-    curves = {kind: [each.errors[kind][key] for each in hits] for kind in (RGB, TRUE_SIZE)}
-    if curves[TRUE_SIZE] == curves[RGB]:
+    labels = {AS_FOUND: input_name, TRUE_SIZE: TRUE_SIZE}
+    curves = {labels[kind]: [each.errors[kind][key] for each in hits] for kind in hits[0].errors}
+    if curves.get(TRUE_SIZE) == curves[input_name]:
         del curves[TRUE_SIZE]
-    if key == "add_s_m":
-        curves["Oracle without size"] = [each.errors[RGB]["oracle_add_s_m"] for each in hits]
+    if key == "add_s_m" and TRUE_SIZE in hits[0].errors:
+        curves["Oracle without size"] = [each.errors[AS_FOUND]["oracle_add_s_m"] for each in hits]
     for label, values in curves.items():
         best_first = np.array(sorted(values, reverse=key == "iou")) * scale
         axes.step(best_first, np.arange(1, len(values) + 1) * 100 / count, where="post", label=label)
-    axes.set(xlim=(0, 1 if key == "iou" else max(np.quantile(curves[RGB], 0.97) * scale, 1)), ylim=(0, 100))
+    axes.set(xlim=(0, 1 if key == "iou" else max(np.quantile(curves[input_name], 0.97) * scale, 1)), ylim=(0, 100))
     axes.legend(fontsize="small")
     return figure
 

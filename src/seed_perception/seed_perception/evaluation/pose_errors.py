@@ -18,7 +18,7 @@ from fruit_core.transforms import apply
 from seed_perception.detector import Detection, Detector
 from seed_perception.evaluation.outcomes import Outcome
 
-RGB, TRUE_SIZE = "RGB", "RGB with true size given"
+AS_FOUND, TRUE_SIZE = "as found", "RGB with true size given"
 _CHI_SQUARED_90 = 6.251
 
 
@@ -32,8 +32,9 @@ def relative_size(fruit: Fruit, category: Category) -> float:
 
 
 class PoseErrors:
-    def __init__(self, detector: Detector, categories: Mapping[str, Category]) -> None:
-        self._detector, self._categories = detector, categories
+    def __init__(self, detector: Detector, categories: Mapping[str, Category], size_unknown: bool) -> None:
+        """Fruit with `size_unknown` is also scored with its true size given, and beside an oracle."""
+        self._detector, self._categories, self._size_unknown = detector, categories, size_unknown
         # A scene's views show the same fruit.
         self._scene = Path()
         self._surfaces: dict[Hashable, Surface] = {}
@@ -51,10 +52,9 @@ class PoseErrors:
             return
         truths = [truth for _, truth in pairs]
         axisymmetric = np.array([self._categories[truth.category].axisymmetric for truth in truths])
-        estimates = {
-            RGB: [found for found, _ in pairs],
-            TRUE_SIZE: [self._detector.with_true_size(found, truth.size) for found, truth in pairs],
-        }
+        estimates = {AS_FOUND: [found for found, _ in pairs]}
+        if self._size_unknown:
+            estimates[TRUE_SIZE] = [self._detector.with_true_size(found, truth.size) for found, truth in pairs]
         for kind, fruits in estimates.items():
             placed = _box_errors(frame.camera, fruits, truths, axisymmetric)
             for ((first, truth), errors), found, row in zip(pairs.items(), fruits, placed, strict=True):
@@ -62,7 +62,7 @@ class PoseErrors:
                 # Means count reported fruit only, and surfaces are most of the cost.
                 if first.score >= self._detector.min_score and (surface := self._true_surface(truth)):
                     row |= self._surface_errors(found, truth, surface)
-                    if kind == RGB:
+                    if kind == AS_FOUND and self._size_unknown:
                         row["oracle_add_s_m"] = _oracle_add_s(truth, surface, self._categories[truth.category])
 
     def _true_surface(self, truth: LabelledFruit) -> Surface | None:

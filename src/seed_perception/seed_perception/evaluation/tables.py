@@ -38,6 +38,7 @@ _ERRORS = [
     ("oracle", "oracle_add_s_m", 1000, 1),
     ("ratio", "add_s_over_oracle", 1, 2),
     ("Chamfer", "mean_chamfer_m", 1000, 1),
+    ("its median", "median_chamfer_m", 1000, 2),
     ("position", "median_position_error_m", 1000, 1),
     ("axis °", "median_axis_error_deg", 1, 1),
     ("in ellipsoid %", "inside_90_percent_ellipsoid", 100, 1),
@@ -73,10 +74,12 @@ def report_tables(report: Figures, splits_of: Sequence[str] = ("headline",)) -> 
     tables = [_table(f"Boxes in {report['headline']['images']} images", ranked, _COUNTS + _BOXES)]
     if report["all_fruit"]["accuracy"]["iou_0.5"] is not None:
         tables += [_thresholds(title, report["input"], groups) for title in ("accuracy", "ap")]
-    given_size = {
-        name: {key: row[key] for _, key, *_ in _COUNTS} | row["true_size_given"] for name, row in rows.items()
-    }
-    for kind, figures in ((report["input"], rows), (TRUE_SIZE, given_size)):
+    inputs = {report["input"]: rows}
+    if "true_size_given" in report["headline"]:
+        inputs[TRUE_SIZE] = {
+            name: {key: row[key] for _, key, *_ in _COUNTS} | row["true_size_given"] for name, row in rows.items()
+        }
+    for kind, figures in inputs.items():
         title = f"Errors from {kind}: mm; means of surface distances, medians of position and axis"
         tables.append(_table(title, figures, _COUNTS + _ERRORS))
     return tables
@@ -88,6 +91,12 @@ def caveats(report: Figures) -> list[str]:
         return []
     headline = report["headline"]
     notes = ["Headline fruit is at least 16 px across and half visible."]
+    if report["added_noise"]:
+        notes.append(f"Added to the simulated data: {report['added_noise']}.")
+    if report["shape"] != "deformed":
+        notes.append(f"Shapes are base meshes, only {report['shape']}.")
+    if report.get("followed_fruit"):
+        notes.append(f"{report['id_switches']} id switches in {report['followed_fruit']} fruit.")
     if min(headline["recall"] or 0, headline["precision"] or 0) < 0.9:
         notes.append("Recall or precision is under 90%, so the mean errors may flatter the model.")
     if report["all_fruit"]["fruit"] and report["all_fruit"]["accuracy"]["iou_0.5"] is None:
@@ -108,7 +117,9 @@ def _table(title: str, rows: Mapping[str, Figures], columns: Sequence[_Column]) 
 
 def _thresholds(measure: str, kind: str, groups: Mapping[str, Figures]) -> Table:
     columns = {f"{kind}, {name}": figures for name, figures in groups.items()}
-    columns |= {f"true size given, {name}": figures["true_size_given"] for name, figures in groups.items()}
+    columns |= {
+        f"true size given, {name}": of["true_size_given"] for name, of in groups.items() if "true_size_given" in of
+    }
     title = "AP at each threshold, %" if measure == "ap" else "Fruit inside each threshold, %; a miss is a failure"
     rows = [[name, *(_cell(of[measure][key], 100, 1) for of in columns.values())] for key, name in THRESHOLDS.items()]
     return Table(title, ["", *columns], rows)

@@ -10,7 +10,7 @@ from fruit_core.arrays import Array
 from fruit_core.drawing import RIPE_COLOUR, UNRIPE_COLOUR, draw_fruits
 from fruit_core.images import read_rgb
 from seed_perception.evaluation.outcomes import Outcome
-from seed_perception.evaluation.pose_errors import RGB, is_oriented
+from seed_perception.evaluation.pose_errors import AS_FOUND, is_oriented
 
 _SHOWN, _SIDE, _MARGIN = 8, 256, 2.2
 _NUMBERS = (
@@ -30,7 +30,7 @@ class Case:
 def worst_cases(outcomes: Sequence[Outcome]) -> Iterator[tuple[str, list[Case]]]:
     """Titled rows of pictures, with the truth in cyan and the estimate in orange."""
     rankings: dict[str, Callable[[Outcome], float | None]] = {
-        "Largest position errors from RGB": lambda each: _error(each, "position_error_m"),
+        "Largest position errors": lambda each: _error(each, "position_error_m"),
         "Largest axis errors": lambda each: _error(each, "axis_error_deg"),
         "Largest fruit missed": lambda each: _extent(each.label.box_xyxy) if each.label and not each.hit else None,
         "Surest false detections": lambda each: each.found.score if each.found and _is_false(each) else None,
@@ -42,7 +42,7 @@ def worst_cases(outcomes: Sequence[Outcome]) -> Iterator[tuple[str, list[Case]]]
 
 
 def _error(outcome: Outcome, name: str) -> float | None:
-    return outcome.errors.get(RGB, {}).get(name) if outcome.hit else None
+    return outcome.errors.get(AS_FOUND, {}).get(name) if outcome.hit else None
 
 
 def _is_false(outcome: Outcome) -> bool:

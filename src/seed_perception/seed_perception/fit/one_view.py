@@ -59,7 +59,7 @@ def fit_to_depth(
     sideways = camera.focal_doubt * fit.bodies.position[:, :2]
     covariances[:, :2, :2] += sideways[:, :, None] * sideways[:, None]
     seen = seen._replace(centre=fit.centres)
-    for number, index in enumerate(kept):
+    for number, index in enumerate(kept.tolist()):
         fitted[index] = replace(
             fruits[index],
             T_camera_fruit=fit.shapes.T_frame_fruit[number],

@@ -50,7 +50,7 @@ class Sightings(NamedTuple):
 
     @property
     def has_depth(self) -> Array:
-        return np.isfinite(self.point_doubt).any(1)
+        return np.isfinite(self.point_doubt.min(1))
 
 
 def sight(fruits: Sequence[Detection], camera: Camera, depth: DepthImage | None = None) -> Sightings:
@@ -69,24 +69,30 @@ def sight(fruits: Sequence[Detection], camera: Camera, depth: DepthImage | None 
     outline_doubt = np.where(framed, np.hypot(_OUTLINE_BLURS * edge.blur * span, _OUTLINE_PIXELS / camera.fx), np.inf)
     if depth:
         masks[~masked] = box_masks(views.placement[~masked, 2:] / span[~masked])
-        measured = _beyond(views, edge, depth), *_points(views, masks, depth)
+        beyond, (points, point_doubt) = _beyond(views, edge, depth), _points(views, masks, depth)
     else:
-        measured = np.zeros_like(edge.blur), np.zeros((count, PATCHES, 3)), np.full((count, PATCHES), np.inf)
+        beyond, points = np.zeros_like(edge.blur), np.zeros((count, PATCHES, 3))
+        point_doubt = np.full((count, PATCHES), np.inf)
     R_view_camera = views.R_camera_view.swapaxes(1, 2)
     position = (R_view_camera @ pose[:, :3, 3:])[..., 0]
     sideways, tilt = np.sqrt(np.linalg.eigvalsh([covariance[:, :3, :3], covariance[:, 3:, 3:]])[..., 0].clip(1e-12))
     return Sightings(
-        rigid(views.R_camera_view, np.zeros((count, 3))),
-        np.full((count, 3), _DEPTH_BIAS),
-        position,
-        *(each.astype(np.float32) for each in (edge.points * span[..., None], edge.normals, outline_doubt, *measured)),
-        position.copy(),
-        R_view_camera @ pose[:, :3, :3],
-        size,
-        lattice,
-        sideways / position[:, 2],
-        tilt,
-        side_doubts,
+        T_frame_view=rigid(views.R_camera_view, np.zeros((count, 3))),
+        pose_doubt=np.full((count, 3), _DEPTH_BIAS),
+        centre=position.copy(),
+        outline=(edge.points * span[..., None]).astype(np.float32),
+        outline_normals=edge.normals.astype(np.float32),
+        outline_doubt=outline_doubt.astype(np.float32),
+        beyond=beyond.astype(np.float32),
+        points=points.astype(np.float32),
+        point_doubt=point_doubt.astype(np.float32),
+        read_position=position,
+        read_rotation=R_view_camera @ pose[:, :3, :3],
+        read_size=size,
+        read_lattice=lattice,
+        sideways_doubt=sideways / position[:, 2],
+        tilt_doubt=tilt,
+        side_doubts=side_doubts,
     )
 
 

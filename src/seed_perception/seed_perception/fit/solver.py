@@ -47,7 +47,10 @@ def solve(
     for step_number, slack in enumerate(slacks):
         rotation = R_view_frame @ bodies.rotation[owner]
         posed = Posed(surfaces, bodies, seen, owner, rotation)
-        parts = [reading_rows(seen, rotation, bodies.size[owner], axisymmetric[owner], share), posed.outline_rows(slack)]
+        parts = [
+            reading_rows(seen, rotation, bodies.size[owner], axisymmetric[owner], share),
+            posed.outline_rows(slack),
+        ]
         if any_depth:
             parts.append(posed.depth_rows(slack))
         jacobian, residual = (np.concatenate(each, axis=1) for each in zip(*parts, strict=True))

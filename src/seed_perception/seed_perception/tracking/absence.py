@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fruit_core.arrays import Array
 from fruit_core.camera import Camera
@@ -37,8 +38,8 @@ def note_missing(
     facing = (shapes.probe_normals @ poses[:, :3, :3].swapaxes(1, 2) * unit(probes)).sum(-1) < _FACING
     pixels = camera.project(probes)
 
-    def share(of: Array, among: Array = facing) -> Array:
-        return (of & among).sum(1) / among.sum(1).clip(1)
+    def share(of: ArrayLike, among: Array = facing) -> Array:
+        return np.logical_and(of, among).sum(1) / among.sum(1).clip(1)
 
     framed = ((pixels >= 0) & (pixels < (camera.width, camera.height))).all(-1)
     clear = (share(framed) == 1) & (shapes.size.min(1) * camera.fx > _LEAST_PIXELS * poses[:, 2, 3])
@@ -52,7 +53,7 @@ def note_missing(
         judged = (valid.sum(1) >= _FEWEST_PROBES) & (2 * doubt < shapes.size.min(1))
         through = judged & (share(behind > margin, valid) >= _THROUGH_SHARE)
         hidden = (share(behind < -margin, valid) > _HIDDEN_SHARE) | (hidden & ~judged)
-    for number in np.flatnonzero(clear & (through | ~hidden)):
+    for number in np.flatnonzero(clear & (through | ~hidden)).tolist():
         followed = missing[number]
         followed.misses += 1
         if through[number]:

@@ -55,7 +55,9 @@ def associate(
     slopes[:, :3, :3] = R_ray_camera @ T_camera_world[:3, :3]
     slopes[:, 2] /= far[:, None]
     slopes[:, 3] = (0, 0, 0, 1) - slopes[:, 2]
-    noise = np.einsum("nij,njk,nik->ni", R_ray_camera, seen_covariance[i, :3, :3], R_ray_camera) / seen_range[i, None] ** 2
+    noise = (
+        np.einsum("nij,njk,nik->ni", R_ray_camera, seen_covariance[i, :3, :3], R_ray_camera) / seen_range[i, None] ** 2
+    )
     noise = noise + np.square(pose_doubt[0] / far[:, None]) + np.square((pose_doubt[1], pose_doubt[1], 0))
     noise = np.c_[noise[:, :2] * far[:, None] ** 2, noise[:, 2], np.square(side_doubts[i]).mean(1) + _APPARENT_SIZE**2]
     spread = slopes @ covariance[j] @ slopes.swapaxes(1, 2) + noise[..., None] * np.eye(4)

@@ -89,7 +89,11 @@ class Followed:
         old = self.viewpoints[place]
         if vagueness < _CLEARER * old.vagueness or old.category != self.category == new.category:
             return place, new
-        if gaps[place] < _SAME_PLACE and self.hits >= old.hits + _REFRESH_HITS and vagueness < _NO_WORSE * old.vagueness:
+        if (
+            gaps[place] < _SAME_PLACE
+            and self.hits >= old.hits + _REFRESH_HITS
+            and vagueness < _NO_WORSE * old.vagueness
+        ):
             return place, Viewpoint(old.eye, min(vagueness, old.vagueness), fruit.category, self.hits)
         return None
 
