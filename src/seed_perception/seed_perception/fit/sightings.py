@@ -15,7 +15,6 @@ from seed_perception.estimates import MASK_SIDE
 from seed_perception.fit.masks import PATCHES, Outline, box_masks, outline, patches
 
 DEPTH_NOISE = 0.002
-_DEPTH_BIAS = 0.0003
 _OUTLINE_BLURS, _OUTLINE_PIXELS = 0.35, 0.3
 _IMAGE_MARGIN, _BEYOND_PIXELS = 1.5, 2.0
 _STEEPEST_PATCH = 1.0
@@ -26,8 +25,10 @@ class Sightings(NamedTuple):
     """A row for each. All is in the frame of the crop's virtual camera, and directions are points at z = 1."""
 
     T_frame_view: Array
+    image: Array
+    """A number that sightings share if they share the errors of a camera's pose."""
     pose_doubt: Array
-    """(n, 3) metres: how far the camera's own errors may shift the whole fruit."""
+    """(n, 2): of the camera's pose, in metres and radians on each axis."""
     centre: Array
     """Where this view would put the fitted fruit. At first, where the network does."""
     outline: Array
@@ -78,7 +79,8 @@ def sight(fruits: Sequence[Detection], camera: Camera, depth: DepthImage | None 
     sideways, tilt = np.sqrt(np.linalg.eigvalsh([covariance[:, :3, :3], covariance[:, 3:, 3:]])[..., 0].clip(1e-12))
     return Sightings(
         T_frame_view=rigid(views.R_camera_view, np.zeros((count, 3))),
-        pose_doubt=np.full((count, 3), _DEPTH_BIAS),
+        image=np.arange(count),
+        pose_doubt=np.zeros((count, 2)),
         centre=position.copy(),
         outline=(edge.points * span[..., None]).astype(np.float32),
         outline_normals=edge.normals.astype(np.float32),

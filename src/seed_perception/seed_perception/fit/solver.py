@@ -10,6 +10,7 @@ from fruit_core.arrays import Array
 from seed_perception.fit.bodies import Bodies, Shapes, Surfaces
 from seed_perception.fit.residuals import SHAPE, SHIFT, SIDES, TURN, UNKNOWNS, Posed, reading_rows
 from seed_perception.fit.sightings import Sightings
+from seed_perception.fit.ties import Ties
 
 Freedom = Literal["deformed", "stretched", "scaled"]
 """What may be done to a base mesh: anything, a scale for each side, or one scale."""
@@ -17,7 +18,6 @@ FROM_AFAR, FROM_NEARBY = (0.2, 0.1, 0.04, 0.0), (0.12, 0.04, 0.0)
 """The slack of each step, in radii. Outliers can only be told once the fit is close."""
 _FLATNESS, _RIGID = 0.06, 1e-3
 _SHARED_ERROR = 0.5
-_POSE_OUTLIER = 3.0
 _LONGEST_TURN, _LARGEST_GROWTH = 0.5, 0.4
 
 
@@ -35,47 +35,55 @@ def solve(
 ) -> Fit:
     """`owner` has each sighting's body, in rising order.
 
-    An error in a camera's pose shifts all of a sighting together. So each sighting has a centre of its own, tied to
-    the body's by `pose_doubt`, and is eliminated from the equations by a Schur complement.
+    An error in a camera's pose shifts all of a sighting together, and must not pass for shape. So each sighting has a
+    centre of its own, which `Ties` holds to the body's. Schur complements eliminate those, and then the bodies.
     """
     counts = np.bincount(owner)
-    starts, axisymmetric, any_depth = counts.cumsum() - counts, bodies.axisymmetric, seen.has_depth.any()
+    starts, axisymmetric, any_depth = counts.cumsum() - counts, bodies.axisymmetric[owner], seen.has_depth.any()
     share = counts[owner] ** -_SHARED_ERROR
     R_view_frame, eye = seen.T_frame_view[:, :3, :3].swapaxes(1, 2), seen.T_frame_view[:, :3, 3]
     prior, usual = _priors(bodies, np.add.reduceat(np.log(seen.read_size).mean(1), starts) / counts, freedom)
-    pose_weight = seen.pose_doubt**-2
-    for step_number, slack in enumerate(slacks):
+    ties, slip = Ties(seen), np.zeros_like(seen.centre)
+    for slack in slacks:
         rotation = R_view_frame @ bodies.rotation[owner]
-        posed = Posed(surfaces, bodies, seen, owner, rotation)
-        parts = [
-            reading_rows(seen, rotation, bodies.size[owner], axisymmetric[owner], share),
-            posed.outline_rows(slack),
-        ]
+        posed, R_fruit_view = Posed(surfaces, bodies, seen, owner, rotation), rotation.swapaxes(1, 2)
+        parts = [reading_rows(seen, rotation, bodies.size[owner], axisymmetric, share), posed.outline_rows(slack)]
         if any_depth:
             parts.append(posed.depth_rows(slack))
         jacobian, residual = (np.concatenate(each, axis=1) for each in zip(*parts, strict=True))
         hessian, gradient = jacobian.swapaxes(1, 2) @ jacobian, (residual[:, None] @ jacobian)[:, 0]
 
-        shift = seen.centre - _times(R_view_frame, bodies.position[owner] - eye)
-        if step_number:
-            # A view far from the others probably shows another fruit.
-            squares = np.square(shift / seen.pose_doubt).sum(1, keepdims=True)
-            pose_weight = seen.pose_doubt**-2 / np.maximum(squares / _POSE_OUTLIER**2, 1)
-        coupling = hessian[..., SHIFT]
-        gradient -= _times(coupling, _times(rotation.swapaxes(1, 2), shift))
-        own = np.linalg.inv(coupling[:, SHIFT] + rotation.swapaxes(1, 2) @ (pose_weight[..., None] * rotation))
-        gain = coupling @ own
-        information = prior + np.add.reduceat(hessian - gain @ coupling.swapaxes(1, 2), starts)
+        # Residuals were taken at each sighting's own centre, and steps start from the body's.
+        offset = seen.centre - _times(R_view_frame, bodies.position[owner] - eye)
+        gradient -= _times(hessian[..., SHIFT], _times(R_fruit_view, offset))
+        looseness = np.linalg.inv(hessian[:, SHIFT, SHIFT] + R_fruit_view @ (ties.weights(slip)[..., None] * rotation))
+        gain, lever = hessian[..., SHIFT] @ looseness, R_fruit_view @ ties.lever
         state = np.hstack([np.zeros((len(counts), 6)), np.log(bodies.size), bodies.shape])
-        slope = _times(prior, state - usual) + np.add.reduceat(gradient - _times(gain, gradient[:, SHIFT]), starts)
-        step = -np.linalg.solve(information, slope[..., None])[..., 0]
+        tied = hessian - gain @ hessian[:, SHIFT], gradient - _times(gain, gradient[:, SHIFT])
+        step, pose_errors, covariance = _step(*tied, lever, starts, prior, _times(prior, state - usual))
 
-        shift = -_times(rotation @ own, gradient[:, SHIFT] + _times(coupling.swapaxes(1, 2), step[owner]))
+        motion = step[owner]
+        motion[:, SHIFT] += lever @ pose_errors
+        slip = -_times(rotation @ looseness, gradient[:, SHIFT] + _times(hessian[:, SHIFT], motion))
         before, bodies = bodies, _stepped(bodies, step)
-        centre = _times(R_view_frame, bodies.position[owner] - eye) + shift
+        centre = _times(R_view_frame, bodies.position[owner] - eye) + ties.lever @ pose_errors + slip
         centre[:, 2] = centre[:, 2].clip(seen.centre[:, 2] / 2)
         seen = seen._replace(centre=centre)
-    return Fit(bodies, surfaces.shapes(bodies), seen.centre, _covariance(information, before.rotation))
+    return Fit(bodies, surfaces.shapes(bodies), seen.centre, _in_frame(covariance, before.rotation))
+
+
+def _step(
+    hessian: Array, gradient: Array, lever: Array, starts: Array, prior: Array, prior_gradient: Array
+) -> tuple[Array, Array, Array]:
+    """Each body's step, the cameras' pose errors, and each body's covariance, from the equations of the sightings."""
+    by_pose = hessian[..., SHIFT] @ lever
+    coupling, slope = np.add.reduceat(by_pose, starts), prior_gradient + np.add.reduceat(gradient, starts)
+    alone = np.linalg.inv(prior + np.add.reduceat(hessian, starts))
+    follows, both = alone @ coupling, ((0, 1), (0, 1))
+    information = np.tensordot(lever, by_pose[:, SHIFT], both) - np.tensordot(coupling, follows, both)
+    pose_covariance = np.linalg.inv(np.eye(len(information)) + information)
+    errors = pose_covariance @ (np.tensordot(follows, slope, both) - np.tensordot(lever, gradient[:, SHIFT], both))
+    return -_times(alone, slope) - follows @ errors, errors, alone + follows @ pose_covariance @ follows.swapaxes(1, 2)
 
 
 def _priors(bodies: Bodies, log_size: Array, freedom: Freedom) -> tuple[Array, Array]:
@@ -103,11 +111,11 @@ def _stepped(bodies: Bodies, step: Array) -> Bodies:
     )
 
 
-def _covariance(information: Array, rotation: Array) -> Array:
+def _in_frame(covariance: Array, rotation: Array) -> Array:
     wanted = np.zeros((len(rotation), 7, UNKNOWNS))
     wanted[:, SHIFT, SHIFT] = wanted[:, TURN, TURN] = rotation
     wanted[:, 6, SIDES] = 1 / 3
-    return wanted @ np.linalg.solve(information, wanted.swapaxes(1, 2))
+    return wanted @ covariance @ wanted.swapaxes(1, 2)
 
 
 def _times(matrices: Array, vectors: Array) -> Array:

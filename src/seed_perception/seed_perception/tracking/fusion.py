@@ -23,6 +23,7 @@ def in_world(
     fruits: Sequence[Detection],
     camera: Camera,
     T_world_camera: Array,
+    image: int,
     pose_doubt: tuple[float, float],
     categories: Mapping[str, Category],
 ) -> list[tuple[Bodies, Sightings]]:
@@ -33,10 +34,8 @@ def in_world(
         made = ((row(bodies, number), row(seen, number)) for number in range(len(unfitted)))
         evidence = [each or next(made) for each in evidence]
     bodies, seen = (joined(part) for part in zip(*evidence, strict=True))
-    metres, radians = pose_doubt
-    doubt = np.sqrt(seen.pose_doubt**2 + metres**2 + np.square(seen.centre[:, 2:] * (radians, radians, 0)))
     bodies, seen = bodies.moved(T_world_camera), seen._replace(T_frame_view=T_world_camera @ seen.T_frame_view)
-    seen = seen._replace(pose_doubt=doubt)
+    seen = seen._replace(image=np.full(len(fruits), image), pose_doubt=np.tile(pose_doubt, (len(fruits), 1)))
     return [(row(bodies, number), row(seen, number)) for number in range(len(fruits))]
 
 

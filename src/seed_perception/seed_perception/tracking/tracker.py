@@ -52,7 +52,7 @@ class Tracker:
             if not all(0 <= doubt < np.inf for doubt in doubts):
                 raise InputError(f"{name} must be finite and not negative, not {', '.join(map(str, doubts))}")
         self._detector, self._calibration_doubt, self._pose_doubt = detector, calibration_doubt, pose_doubt
-        self._new_ids = count(1)
+        self._new_ids, self._images = count(1), count()
         self.clear()
 
     def clear(self) -> None:
@@ -141,7 +141,8 @@ class Tracker:
         if not useful:
             return []
         chosen = [fruits[index] for index in useful]
-        evidence = in_world(chosen, camera, T_world_camera, self._pose_doubt, self._detector.categories)
+        image = next(self._images)
+        evidence = in_world(chosen, camera, T_world_camera, image, self._pose_doubt, self._detector.categories)
         for index, fruit, (body, sighting) in zip(useful, chosen, evidence, strict=True):
             if index not in matched:
                 matched[index] = Followed(next(self._new_ids), body)
