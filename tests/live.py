@@ -6,14 +6,20 @@ import uuid
 from collections import defaultdict
 from contextlib import contextmanager
 
+import numpy as np
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
+from PIL import Image as Picture
 from rclpy.executors import SingleThreadedExecutor
+from scipy.spatial.distance import cdist
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection3DArray
 
+from fruit_core.camera import Camera
+from fruit_core.depth import DepthImage
 from fruit_core.processes import child_process
+from fruit_core.transforms import apply, rigid
 from fruit_ros import topics
 from fruit_ros.graphs import read_graph
 from fruit_ros.messages import to_camera_info
@@ -31,8 +37,8 @@ class Probe:
         self.listen(Detection3DArray, topics.DETECTIONS)
         self.listen(DiagnosticArray, "/diagnostics")
 
-    def listen(self, kind, topic):
-        self.node.create_subscription(kind, topic, self.heard[topic].append, 50)
+    def listen(self, kind, topic, qos=50):
+        self.node.create_subscription(kind, topic, self.heard[topic].append, qos)
         return self.heard[topic]
 
     def publish(self, topic, message):
@@ -106,3 +112,35 @@ def running(package, graph, log, *ros_args, **parameters):
 
 def perception(log, *ros_args, **parameters):
     return running("seed_perception", "perception", log, *ros_args, **parameters)
+
+
+def header_at(time, frame):
+    header = Header(frame_id=frame)
+    header.stamp.sec, header.stamp.nanosec = divmod(round(time * 1e9), 10**9)
+    return header
+
+
+def true_depth(frame):
+    """Metres, aligned to a generated frame."""
+    return np.asarray(Picture.open(frame.image.parent.parent / f"depth/{frame.image.stem}.png")) / 1e4
+
+
+def depth_from_beside(frame):
+    """As a depth sensor beside the colour one sees a frame: millimetres, its camera and `T_colour_depth`."""
+    camera, T_colour_depth = Camera.centred(640, 576, 300), rigid(np.eye(3), [0.032, 0.002, -0.004])
+    points = apply(np.linalg.inv(T_colour_depth), DepthImage(true_depth(frame), frame.camera).points())
+    points = points[np.argsort(-points[:, 2])]
+    x, y = np.rint(camera.project(points)).astype(int).clip(0, (639, 575)).T
+    millimetres = np.zeros((576, 640), np.uint16)
+    millimetres[y, x] = np.rint(1000 * points[:, 2])
+    return millimetres, camera, T_colour_depth
+
+
+def fullest(frames):
+    return max(frames, key=lambda frame: sum(fruit.headline for fruit in frame.fruits))
+
+
+def median_miss(positions, frame):
+    """Metres from a frame's well-seen fruit to the nearest of these world positions."""
+    truths = [(frame.T_world_camera @ fruit.T_camera_fruit)[:3, 3] for fruit in frame.fruits if fruit.headline]
+    return np.median(cdist(truths, positions).min(1))

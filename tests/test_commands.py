@@ -40,6 +40,7 @@ def test_demo_prints_live_poses_and_stops_cleanly_on_ctrl_c(tmp_path):
     assert "Traceback" not in rest
     assert not any(process.is_running() for process in family)
     assert Image.open(tmp_path / "demo.gif").n_frames >= 4
+    assert "fruit in the frame 'world'" in rest
 
 
 def test_demo_sends_photos_through_the_node_and_ignores_a_sourced_ros(tmp_path, sample, detector):

@@ -16,15 +16,14 @@ from vision_msgs.msg import Detection3DArray
 from visualization_msgs.msg import MarkerArray
 
 from fruit_core.camera import Camera
-from fruit_core.depth import DepthImage
 from fruit_core.images import read_rgb, resize
 from fruit_core.message_fields import seconds
 from fruit_core.metrics import axis_error
-from fruit_core.transforms import apply, rigid, unit
+from fruit_core.transforms import unit
 from fruit_ros import topics
 from fruit_ros.graphs import read_graph
 from fruit_ros.messages import to_camera_info, to_image, to_matrix, to_transform
-from live import perception
+from live import depth_from_beside, fullest, header_at, perception
 
 CAMERA = Camera.centred(800, 600, 700)
 
@@ -170,19 +169,13 @@ def test_stamps_may_jump_back(probe, sample):
 
 
 def test_depth_from_another_frame_is_registered_and_late_depth_is_named(probe, frames):
-    frame = max(frames, key=lambda frame: sum(fruit.headline for fruit in frame.fruits))
-    aligned = np.asarray(Picture.open(frame.image.parent.parent / f"depth/{frame.image.stem}.png")) / 1e4
-    depth_camera, T_colour_depth = Camera.centred(640, 576, 300), rigid(np.eye(3), [0.032, 0.002, -0.004])
-    points = apply(np.linalg.inv(T_colour_depth), DepthImage(aligned, frame.camera).points())
-    points = points[np.argsort(-points[:, 2])]
-    x, y = np.rint(depth_camera.project(points)).astype(int).clip(0, (639, 575)).T
-    millimetres = np.zeros((576, 640), np.uint16)
-    millimetres[y, x] = np.rint(1000 * points[:, 2])
+    frame = fullest(frames)
+    millimetres, depth_camera, T_colour_depth = depth_from_beside(frame)
     image, answers = raw(read_rgb(frame.image)), probe.heard[topics.DETECTIONS]
 
     def send(lateness=0.0):
-        image.header, header = probe.header(), Header(frame_id="depth")
-        header.stamp.sec, header.stamp.nanosec = divmod(round((seconds(image.header.stamp) - lateness) * 1e9), 10**9)
+        image.header = probe.header()
+        header = header_at(seconds(image.header.stamp) - lateness, "depth")
         probe.publish(topics.DEPTH_INFO, to_camera_info(header, depth_camera))
         probe.send(image, frame.camera)
         probe.publish(topics.DEPTH, to_image(header, millimetres))

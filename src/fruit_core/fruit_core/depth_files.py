@@ -1,5 +1,6 @@
 """Depth maps on disk."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
@@ -14,35 +15,59 @@ from fruit_core.images import quiet_opencv, refuse_oversized
 DEPTH_SUFFIXES = (".png", ".tif", ".tiff", ".pgm", ".npy")
 # No depth camera sees nearer, and none measures a fruit further away.
 _NEAREST, _FURTHEST = 0.03, 20.0
+_SAMPLED_FILES = 5
+_DAMAGE = (Image.DecompressionBombError, SyntaxError, EOFError, cv2.error)
 
 
 def read_depth(path: Path, metres_per_unit: float | None = None) -> Array:
     """Metres, with zero for no reading. Unless told, whole numbers are millimetres and floats are metres."""
-    with blame(path, Image.DecompressionBombError, SyntaxError, EOFError, cv2.error):
-        values = _read_values(path)
-        if values.dtype.itemsize == 1:
-            raise InputError("has 8 bits a value, so it is only a picture of depth; save 16-bit or float values")
-        if values.ndim != 2 or values.dtype.kind not in "uif":
-            raise InputError(f"holds {values.dtype} of shape {values.shape}; depth needs one number a pixel")
-        scale = metres_per_unit or (1.0 if values.dtype.kind == "f" else 0.001)
-        metres = to_metres(values, scale)
-        sample = metres[::4, ::4]
-        if sample.any():
-            near, middle, far = np.quantile(sample[sample > 0], [0.05, 0.5, 0.95])
+    values = _read_values(path)
+    return to_metres(values, metres_per_unit or (1.0 if values.dtype.kind == "f" else 0.001))
+
+
+def depth_size(path: Path) -> tuple[int, int]:
+    """Width and height of a file that `read_depth` will accept. A PNG is slow to decode, so its checksums must do."""
+    if path.suffix.lower() == ".png":
+        with blame(path, *_DAMAGE), Image.open(path) as file:
+            if file.mode.startswith("I"):
+                refuse_oversized(*file.size)
+                file.verify()
+                return file.size
+    height, width = _read_values(path).shape
+    return width, height
+
+
+def check_unit(paths: Sequence[Path], metres_per_unit: float | None) -> None:
+    """Refuse a unit that puts half of a few sample files out of any camera's range."""
+    sampled, wrong = paths[:: -(-len(paths) // _SAMPLED_FILES)], []
+    for path in sampled:
+        metres = read_depth(path, metres_per_unit)[::4, ::4]
+        if metres.any():
+            near, middle, far = np.quantile(metres[metres > 0], [0.05, 0.5, 0.95])
             if far < _NEAREST or near > _FURTHEST:
-                raise InputError(
-                    f"at {scale:g} m a unit its median depth is {middle:.3g} m; give the right unit with --depth-scale"
-                )
-        return metres
+                wrong.append(f"{path}: its median depth comes to {middle:.3g} m; give its unit with --depth-scale")
+    if 2 * len(wrong) >= len(sampled):
+        raise InputError(wrong[0])
 
 
 def _read_values(path: Path) -> Array:
+    with blame(path, *_DAMAGE):
+        values = _decode(path)
+        if values.dtype.itemsize == 1:
+            raise InputError("has 8 bits a value, so it is only a picture of depth; save 16-bit or float values")
+        if values.ndim != 2 or values.dtype.kind not in "uif" or not values.size:
+            raise InputError(f"holds {values.dtype} of shape {values.shape}; depth needs one number a pixel")
+        return values
+
+
+def _decode(path: Path) -> Array:
     if path.suffix.lower() == ".npy":
-        return np.load(path, mmap_mode="r").squeeze()
+        return np.lib.format.open_memmap(path, "r").squeeze()
     if path.suffix.lower() in (".tif", ".tiff"):
         # Pillow can't read the 64-bit floats that NumPy programs tend to save.
         quiet_opencv()
-        values = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+        content = np.fromfile(path, np.uint8)
+        values = cv2.imdecode(content, cv2.IMREAD_UNCHANGED) if content.size else None
         if values is None:
             raise InputError("is damaged, or not a TIFF file")
         refuse_oversized(*values.shape[1::-1])

@@ -7,7 +7,7 @@ from pathlib import Path
 from fruit_core.arrays import Array
 from fruit_core.camera import Camera
 from fruit_core.depth import DepthImage
-from fruit_core.depth_files import DEPTH_SUFFIXES, read_depth
+from fruit_core.depth_files import DEPTH_SUFFIXES, check_unit, depth_size, read_depth
 from fruit_core.errors import InputError, blame
 from fruit_core.images import read_photo, upright_size
 from fruit_core.pose_files import POSE_SUFFIXES, read_poses
@@ -33,8 +33,9 @@ class PhotoShots:
 
     def add_depth(self, source: Path, metres_per_unit: float | None = None) -> None:
         self._depths, self._depth_scale = self._matches(source, DEPTH_SUFFIXES, "depth"), metres_per_unit
-        for name in self._depths:
-            self._depth(name, Camera.assumed(*self._sizes[name]))
+        for name, path in self._depths.items():
+            self._depth_camera(name, Camera.assumed(*self._sizes[name]), *depth_size(path))
+        check_unit(list(self._depths.values()), metres_per_unit)
 
     def read(self, name: str) -> Shot:
         rgb, assumed = read_photo(name)
@@ -43,9 +44,11 @@ class PhotoShots:
 
     def _depth(self, name: str, camera: Camera) -> DepthImage:
         metres = read_depth(self._depths[name], self._depth_scale)
-        height, width = metres.shape
+        return DepthImage(metres, self._depth_camera(name, camera, metres.shape[1], metres.shape[0]))
+
+    def _depth_camera(self, name: str, camera: Camera, width: int, height: int) -> Camera:
         try:
-            return DepthImage(metres, camera.resized(width, height))
+            return camera.resized(width, height)
         except InputError:
             raise InputError(
                 f"{self._depths[name]}: is {width}x{height} but {name} is {camera.width}x{camera.height}, another "

@@ -21,7 +21,7 @@ from fruit_ros.info_input import InfoInput
 from fruit_ros.subscriptions import Follower
 from fruit_ros.topics import COLOUR, COLOUR_INFO, COMPRESSED
 
-_WATCH_PERIOD, _DEPTH_WAIT = 0.25, 0.04
+_WATCH_PERIOD, _DEPTH_WAIT, _MOST_MISSES = 0.25, 0.04, 3
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class CameraInput:
     ) -> None:
         self._node, self._health, self._on_frame = node, health, on_frame
         self._waiting: Image | CompressedImage | None = None
-        self._last_stamp = 0.0
+        self._last_stamp, self._misses = 0.0, 0
         self._info = InfoInput(node, health, COLOUR_INFO)
         self._depth = DepthInput(node, health, frames, self._depth_arrived) if use_depth else None
         self._raw = Follower(node, Image, COLOUR, self._receive)
@@ -62,10 +62,9 @@ class CameraInput:
             self._health.problem(COLOUR, "no images, raw or compressed")
 
     def _receive(self, message: Image | CompressedImage) -> None:
-        stamp, previous = seconds(message.header.stamp), self._last_stamp
-        self._waiting, self._last_stamp = message, stamp
-        # Depth is only worth waiting for if it matched the image before.
-        if self._depth and not self._depth.has(stamp) and self._depth.has(previous):
+        self._waiting, self._last_stamp = message, seconds(message.header.stamp)
+        # Depth is only worth waiting for if it matched one of the last few images.
+        if self._depth and not self._depth.has(self._last_stamp) and self._misses < _MOST_MISSES:
             if self._deadline.is_canceled():
                 self._deadline.reset()
         else:
@@ -73,6 +72,7 @@ class CameraInput:
 
     def _depth_arrived(self) -> None:
         if self._depth and self._depth.has(self._last_stamp):
+            self._misses = 0
             self._deliver()
 
     def _deliver(self) -> None:
@@ -90,8 +90,8 @@ class CameraInput:
         if camera is None:
             self._health.dropped += 1
             return
-        self._on_frame(
-            CameraFrame(message.header, rgb, camera, self._depth.take(message.header) if self._depth else None)
-        )
+        depth = self._depth.take(message.header) if self._depth else None
+        self._misses = 0 if depth else self._misses + 1
+        self._on_frame(CameraFrame(message.header, rgb, camera, depth))
         age = self._node.get_clock().now().nanoseconds * 1e-9 - seconds(message.header.stamp)
         self._health.frame_done(time.monotonic() - started, age)

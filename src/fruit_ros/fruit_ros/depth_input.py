@@ -16,13 +16,16 @@ from fruit_ros.info_input import InfoInput
 from fruit_ros.subscriptions import Follower
 from fruit_ros.topics import DEPTH, DEPTH_INFO
 
+# The newest depth may be a frame ahead of the newest colour.
+_KEPT = 3
+
 
 class DepthInput:
     def __init__(self, node: Node, health: Health, frames: FrameInput, on_arrival: Callable[[], None]) -> None:
         self._health, self._frames, self._on_arrival = health, frames, on_arrival
         self._info = InfoInput(node, health, DEPTH_INFO)
-        self._images = Follower(node, Image, DEPTH, self._receive)
-        self._recent = RecentDepth(3, frames.graph, self._info.camera_for)
+        self._images = Follower(node, Image, DEPTH, self._receive, _KEPT)
+        self._recent = RecentDepth(_KEPT, frames.graph, self._info.camera_for)
 
     def watch(self) -> None:
         self._info.follow()

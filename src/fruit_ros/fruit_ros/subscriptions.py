@@ -12,18 +12,18 @@ _SILENCE = 2.0
 
 
 class Follower:
-    """Keeps only the newest message. It subscribes, and keeps up with changes, when `follow` is called.
+    """Keeps only the newest `queue` messages. It subscribes, and keeps up with changes, when `follow` is called.
 
     A reliable subscription hears nothing from a best-effort publisher, and a best-effort one loses large images
     that a reliable publisher would have sent again. So no fixed choice suits every camera driver.
     """
 
-    def __init__(self, node: Node, kind: type, topic: str, callback: Callable[[Any], None]) -> None:
+    def __init__(self, node: Node, kind: type, topic: str, callback: Callable[[Any], None], queue: int = 1) -> None:
         self.topic = topic
         self.missed = 0
         """Messages that a newer one replaced, or that were lost on the way."""
         self._heard, self._number = time.monotonic(), None
-        self._node, self._kind, self._callback = node, kind, callback
+        self._node, self._kind, self._callback, self._queue = node, kind, callback, queue
         self._subscription: Subscription | None = None
         self._policies: tuple[bool, bool] | None = None
 
@@ -43,7 +43,7 @@ class Follower:
                 self._node.destroy_subscription(self._subscription)
             hear: Callable[..., None] = self._hear
             qos = QoSProfile(
-                depth=1,
+                depth=self._queue,
                 reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
                 durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
             )

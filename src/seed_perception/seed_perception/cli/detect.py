@@ -116,5 +116,7 @@ def _check_depth(shot: Shot, fruits: list[Detection]) -> None:
         return
     centres = np.array([fruit.T_camera_fruit[:3, 3] for fruit in fruits])
     ratios = shot.depth.at(centres) / centres[:, 2]
-    if ratios.any() and not 1 / _WRONG_UNIT_FROM < (ratio := np.median(ratios[ratios > 0])) < _WRONG_UNIT_FROM:
+    if not ratios.any():
+        warn(f"{shot.source}: its depth has no reading on any fruit, so distances come from RGB alone")
+    elif not 1 / _WRONG_UNIT_FROM < (ratio := np.median(ratios[ratios > 0])) < _WRONG_UNIT_FROM:
         warn(f"{shot.source}: its depth is {ratio:.2g} times the distance that its fruit suggest; check --depth-scale")
