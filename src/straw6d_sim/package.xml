@@ -2,7 +2,7 @@
 <package format="3">
   <name>straw6d_sim</name>
   <version>0.1.0</version>
-  <description>Procedural strawberry scenes in Gazebo: a data set generator and a simulated camera.</description>
+  <description>Procedural scenes of strawberry plants and other produce: a data set generator and a simulated camera.</description>
   <maintainer email="fruitpose@example.org">The fruitpose project</maintainer>
   <license>Apache-2.0</license>
 
