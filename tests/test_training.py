@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 
 import numpy as np
@@ -7,6 +6,8 @@ import pytest
 import torch
 from PIL import Image
 
+from fruit_core import bop
+from fruit_core.categories import CATEGORIES
 from fruit_core.images import read_rgb
 from fruit_core.metrics import axis_error
 from fruit_core.photo_sets import read_photo_set
@@ -16,14 +17,15 @@ from seed_perception import Camera, Detector
 from seed_perception.benchmark import SAMPLE
 from seed_perception.cli import main
 from seed_perception.evaluation import evaluate_frames
-from seed_perception.model_folder import ONNX, SHIPPED, WEIGHTS, ModelInfo
+from seed_perception.model_folder import CROPS, DETECTOR, SHIPPED, ModelInfo
 from seed_perception.presets import PRESETS
-from seed_perception.training import trainer
+from seed_perception.training import session, trainer
 from seed_perception.training.batches import Batches
 from seed_perception.training.examples import rendered_examples
-from seed_perception.training.losses import Batch, pose_loss
+from seed_perception.training.losses import Batch, detector_losses, pose_loss
 from seed_perception.training.network import Boxes3D, Network
-from seed_perception.training.weights import read_tensors, save_network
+from seed_perception.training.plan import Plan
+from seed_perception.training.weights import read_tensors, write_tensors
 
 
 def report(tmp_path, *arguments):
@@ -32,8 +34,13 @@ def report(tmp_path, *arguments):
 
 
 @pytest.fixture(scope="module")
-def batches(scenes):
-    return Batches([rendered_examples(scenes)], [], [], size=8, seed=0)
+def examples(scenes):
+    return [example for scene in bop.scene_folders(scenes) for example in rendered_examples(scene, CATEGORIES)]
+
+
+@pytest.fixture(scope="module")
+def batches(examples):
+    return Batches([examples], [], [], size=8, seed=0)
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -55,9 +62,9 @@ def test_augmented_keypoints_stay_on_their_fruit(batches):
         assert ((centres > boxes[:, :2]) & (centres < boxes[:, 2:])).all(1).float().mean() > 0.8
 
 
-def test_paper_preset_learns_exports_and_runs_in_the_node(scenes, frames, tmp_path):
+def test_paper_preset_learns_exports_and_runs_in_the_node(examples, frames, tmp_path):
     rows, truths = [], []
-    for number, (frame, example) in enumerate(zip(frames[:6], rendered_examples(scenes), strict=False)):
+    for number, (frame, example) in enumerate(zip(frames[:6], examples, strict=False)):
         index = np.argmax([fruit.visibility for fruit in frame.fruits])
         truth, label = frame.fruits[index], example.labels[index]
         x, y = corner = (truth.box_xyxy[:2] - 20 - 5 * number).clip(0, (800 - 128, 600 - 128)).astype(int)
@@ -69,10 +76,17 @@ def test_paper_preset_learns_exports_and_runs_in_the_node(scenes, frames, tmp_pa
     batch = Batch(*(column.float() if column.is_floating_point() else column for column in columns))
 
     torch.manual_seed(0)
-    session = trainer.Session(Network(PRESETS["paper"]), steps=130)
-    losses = [session.step(batch)["pose"] for _ in range(130)]
+
+    def loss_terms(network, batch):
+        with session.half_precision(batch.images.device):
+            grid = network(batch.images)
+        return detector_losses(network, grid, batch)
+
+    run = session.Session(Network(PRESETS["paper"]), loss_terms, PRESETS["paper"].learning_rate, session.Budget(130))
+    losses = [run.step(batch)["pose"] for _ in range(130)]
     assert losses[-1] < losses[0] / 20
-    save_network(tmp_path, session.average, ModelInfo("paper", ["strawberry"]))
+    write_tensors(tmp_path / DETECTOR.weights, run.average.state_dict())
+    ModelInfo("paper", ["strawberry"]).write(tmp_path)
     assert report(tmp_path, "export", tmp_path)["difference_from_pytorch"] < 1e-3
 
     with perception(tmp_path / "log", model=str(tmp_path), min_score=0.2) as probe:
@@ -82,23 +96,26 @@ def test_paper_preset_learns_exports_and_runs_in_the_node(scenes, frames, tmp_pa
             assert axis_error(pose, truth) < np.radians(15)
 
 
-def test_an_interrupted_run_ends_where_an_unbroken_one_does(scenes, tmp_path, monkeypatch):
-    plan = trainer.Plan(steps=6, init=SHIPPED, synthetic=(scenes,), batch_size=2)
+@pytest.mark.parametrize(("only", "files"), [("detector", DETECTOR), ("crops", CROPS)])
+def test_an_interrupted_run_ends_where_an_unbroken_one_does(scenes, tmp_path, monkeypatch, only, files):
+    monkeypatch.setattr(trainer, f"export_{only}", lambda *_: 0)
+    plan = Plan(steps=6, init=SHIPPED, synthetic=(scenes,), batch_size=2, crop_batch_size=8, only=only)
     trainer.train(plan, tmp_path / "unbroken", "cpu")
-    step = trainer.Session.step
+    step = session.Session.step
 
-    def interrupted(session, batch):
-        if session.done == 3:
+    def interrupted(run, batch):
+        if run.done == 3:
             raise KeyboardInterrupt
-        return step(session, batch)
+        return step(run, batch)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(trainer, "_CHECKPOINT_SECONDS", 0)
-        patch.setattr(trainer.Session, "step", interrupted)
+        patch.setattr(session, "_CHECKPOINT_SECONDS", 0)
+        patch.setattr(session.Session, "step", interrupted)
         trainer.train(plan, tmp_path / "resumed", "cpu")
-    assert read_tensors(tmp_path / "resumed/checkpoint.safetensors")["done"] == 3
+    (checkpoint,) = (tmp_path / "resumed").glob("*checkpoint.safetensors")
+    assert read_tensors(checkpoint)["done"] == 3
     trainer.train(plan, tmp_path / "resumed", "cpu")
-    torch.testing.assert_close(*(read_tensors(tmp_path / name / WEIGHTS) for name in ("resumed", "unbroken")))
+    torch.testing.assert_close(*(read_tensors(tmp_path / name / files.weights) for name in ("resumed", "unbroken")))
 
 
 def test_fine_tuning_on_boxes_learns_a_new_look_and_keeps_the_pose(frames, detector, tmp_path):
@@ -124,11 +141,10 @@ def test_fine_tuning_on_boxes_learns_a_new_look_and_keeps_the_pose(frames, detec
 
 
 def test_the_shipped_onnx_is_the_export_of_the_shipped_weights(tmp_path, detector, sample):
-    shutil.copytree(SHIPPED, tmp_path / "copy", ignore=shutil.ignore_patterns(ONNX))
-    report(tmp_path, "export", tmp_path / "copy")
+    report(tmp_path, "export", "shipped", "--to", tmp_path / "copy")
     shipped, again = (model.detect(sample) for model in (detector, Detector(tmp_path / "copy")))
     np.testing.assert_allclose(*([fruit.T_camera_fruit for fruit in fruits] for fruits in (shipped, again)), atol=1e-3)
-    assert os.fsencode("site-packages") not in (SHIPPED / ONNX).read_bytes()
+    assert all(b"site-packages" not in (SHIPPED / files.onnx).read_bytes() for files in (DETECTOR, CROPS))
 
 
 def test_model_labels_read_back_and_keep_given_boxes(tmp_path, detector, sample):

@@ -41,6 +41,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--steps", type=number(int, 1), help=f"default: {_STEPS}, or {_FINE_TUNING_STEPS} to fine-tune")
     parser.add_argument("--batch-size", type=number(int, 2, 4096), default=16, help="default: %(default)s")
     parser.add_argument("--crop-batch-size", type=number(int, 2, 16384), default=64, help="default: %(default)s")
+    parser.add_argument("--rate", type=number(float, 1e-4, 10), default=1.0, help="times the usual learning rate")
     parser.add_argument("--seed", type=number(int, 0), default=0)
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
 
@@ -93,6 +94,7 @@ def _train(args: argparse.Namespace) -> dict[str, Any]:
         only=args.only,
         minutes=args.minutes or math.inf,
         crop_batch_size=args.crop_batch_size,
+        rate=args.rate,
         teacher=args.teacher,
     )
     report = train(plan, args.out, args.device)

@@ -101,7 +101,7 @@ def _mean(values: Tensor, weights: Tensor) -> Tensor:
 
 def _safe_asin(x: Tensor) -> Tensor:
     """Its slope stays finite at a half turn."""
-    return (0.995 * x).asin() / 0.995
+    return (0.995 * x.clamp(max=1)).asin() / 0.995
 
 
 def _tilted(rotation: Tensor, axis: Tensor) -> Tensor:

@@ -37,7 +37,7 @@ UNPOSED, AXIS_ONLY, POSED = range(3)
 _LEAST_VISIBLE, _LEAST_PIXELS = (0.2, 0.55), 8
 _DEGRADED, _MINED_FRAMES, _MINED_SCORE, _MOST_MINED, _MISS_IOU = 0.65, 0.25, 0.15, 3, 0.3
 _MINED_PIXELS = (144 * 144, 448 * 336, 448 * 336)
-_MEMORY_SHARE = 0.3
+_MEMORY_SHARE = 1 / 3
 _PHOTOS_AT_ONCE = 24
 _GRID = np.stack(np.meshgrid(*[(-0.35, 0, 0.35)] * 3), axis=-1).reshape(-1, 3)
 
@@ -83,16 +83,18 @@ class Cutter:
             partial(self._photos, photos[at : at + _PHOTOS_AT_ONCE]) for at in range(0, len(photos), _PHOTOS_AT_ONCE)
         ]
         order = np.random.default_rng(self._seed).permutation(len(jobs)).tolist()
-        parts, room = [], _MEMORY_SHARE * memory_bytes(device)
+        # One block, since joining pieces would need twice the room. Main memory is only taken as it is filled.
+        room = int(_MEMORY_SHARE * memory_bytes(device)) // (4 * self._side**2)
+        pixels, used, labels = torch.empty(room, self._side, self._side, 4, dtype=torch.uint8, device=device), 0, []
         cut = mapped(lambda job: jobs[job](np.random.default_rng([self._seed, job])), order, device)
         for part in tqdm(cut, "cutting crops", len(jobs), leave=False, mininterval=2):
-            parts.append(Patches(*(column.to(device) for column in part)))
-            if (room := room - part.pixels.nbytes) < 0:
-                tqdm.write(
-                    f"Crops fill {_MEMORY_SHARE:.0%} of the memory; using {len(parts) / len(jobs):.0%} of the data"
-                )
+            if used + len(part.pixels) > room:
+                tqdm.write(f"Crops fill a third of the memory, so {len(labels) / len(jobs):.0%} of the data is used")
                 break
-        return Patches.joined(parts)
+            pixels[used : used + len(part.pixels)] = part.pixels
+            used += len(part.pixels)
+            labels.append([column.clone() for column in part[1:]])
+        return Patches(pixels[:used], *(torch.cat(column).to(device) for column in zip(*labels, strict=True)))
 
     @cached_property
     def _detector(self) -> Runtime:

@@ -34,6 +34,8 @@ class Plan:
     only: str | None = None
     """`detector` or `crops`."""
     minutes: float = math.inf
+    rate: float = 1.0
+    """Times the preset's learning rate."""
     crop_batch_size: int = 64
     teacher: Path | None = None
     """A model whose crop network labels the stem axes of `photos`."""

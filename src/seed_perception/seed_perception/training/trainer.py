@@ -136,8 +136,6 @@ def _train_crops(plan: Plan, out: Path, device: torch.device) -> dict[str, Any]:
     report: dict[str, Any] = {"patches": len(patches.category)}
     if plan.teacher:
         report["axes_labelled"] = label_axes(load_crop_network(plan.teacher, plan.catalogue).to(device), patches)
-    if device.type == "cuda":
-        torch.cuda.empty_cache()
     batches, losses = (
         CropBatches(patches, network.preset.side, plan.crop_batch_size),
         CropLosses(plan.catalogue, device),
@@ -156,7 +154,7 @@ def _session(
         network.backbone.spare_cpu()
     # A few photos would spoil the batch statistics, so fine-tuning leaves them alone.
     network.train(not plan.fine_tuning)
-    return Session(network, losses, rate * network.preset.learning_rate, plan.budget, plan.seed)
+    return Session(network, losses, plan.rate * rate * network.preset.learning_rate, plan.budget, plan.seed)
 
 
 def _report(session: Session, losses: dict[str, float], difference: float) -> dict[str, Any]:
@@ -166,5 +164,4 @@ def _report(session: Session, losses: dict[str, float], difference: float) -> di
 def _device(name: str) -> torch.device:
     if name == "cuda" and not torch.cuda.is_available():
         raise InputError("--device cuda: this PyTorch sees no CUDA device")
-    torch.backends.cudnn.benchmark = True
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
