@@ -98,6 +98,6 @@ class Shot:
         rotation = Rotation.from_rotvec(rng.normal(0, 0.08, 3)).as_matrix() @ T[:3, :3]
         T = rigid(facing(rotation, position) if kind.axisymmetric else rotation, position)
         doubts = 0.1, sideways, kind.size_spread * np.linalg.norm(position), 0, kind.axisymmetric
-        covariance = pose_covariances(T[None], *(np.array([doubt]) for doubt in doubts))[0]
+        covariance = pose_covariances(T[None], actor.size[None], *(np.array([doubt]) for doubt in doubts))[0]
         size, mask = scale * actor.size * rng.lognormal(0, 0.02, 3), np.where(mask > 1, 0, mask)
         return Detection(actor.category, 0.9, box, T, size, np.zeros(24), 0.9, covariance, np.full(3, 0.02), mask)

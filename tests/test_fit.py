@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from staged import CAMERA, KINDS, Actor, Shot, around, inside_ellipsoid
 
 from fruit_core.base_meshes import PROFILES, lathe, lobes, smooth_profile
 from fruit_core.camera import Camera
 from fruit_core.depth import DepthImage
 from fruit_core.depth_files import read_depth
+from fruit_core.fruit import box_iou
 from fruit_core.images import read_rgb
 from fruit_core.lattice import corner_weights, fine_weights, refined
 from fruit_core.mesh_files import read_mesh
@@ -22,6 +22,7 @@ from seed_perception.fit.bodies import Surfaces
 from seed_perception.fit.one_view import as_read
 from seed_perception.fit.residuals import UNKNOWNS, reading_rows
 from seed_perception.fit.sightings import sight
+from staged import CAMERA, KINDS, Actor, Shot, around, inside_ellipsoid
 
 BERRY = Actor.at((0.02, 0, 0.01))
 
@@ -145,7 +146,9 @@ def test_a_real_banana_is_within_6_mm(detector, real_data):
         camera = Camera.from_matrix(640, 480, truth["K"])
         depth = DepthImage(read_depth(folder / f"{name}-depth.png", truth["depth_metres_per_unit"]), camera)
         found = detector.detect(read_rgb(folder / f"{name}-color.png"), camera, depth)
-        banana = next(fruit for fruit in found if fruit.category == "banana")
+        x, y, width, height = cv2.boundingRect((cv2.imread(str(folder / f"{name}-label.png"), 0) == 10).view(np.uint8))
+        box = np.array([[x, y, x + width, y + height]])
+        banana = next(each for each in found if each.category == "banana" and box_iou(each.box_xyxy[None], box) > 0.5)
         T_scan_fruit = np.linalg.inv(np.vstack([truth["T_camera_banana"][:3], (0, 0, 0, 1)])) @ banana.T_camera_fruit
         millimetres = 1000 * chamfer(scan, Surface(detector.mesh(banana)), T_scan_fruit)
         print(f"banana-rgbd {name}: Chamfer {millimetres:.1f} mm")

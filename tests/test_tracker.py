@@ -4,8 +4,6 @@ from itertools import product
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from staged import CAMERA, Actor, Shot, around, inside_ellipsoid
-from sweeps import write_sweeps
 
 from fruit_core import bop
 from fruit_core.metrics import axis_error
@@ -14,6 +12,8 @@ from seed_perception import InputError, Tracker
 from seed_perception.evaluation import evaluate_frames
 from seed_perception.evaluation.inputs import Input
 from seed_perception.tracking.followed import MOST_VIEWS
+from staged import CAMERA, Actor, Shot, around, inside_ellipsoid
+from sweeps import write_sweeps
 
 BERRY = Actor.at((0.02, 0, 0.01))
 FRONT, EMPTY = Shot([BERRY], around(0)), Shot([], around(0))

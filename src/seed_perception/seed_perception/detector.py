@@ -119,7 +119,7 @@ class Detector:
         range_doubt = relative_doubt * np.linalg.norm(poses[:, :3, 3], axis=1)
         depth_doubt = camera.focal_doubt * poses[:, 2, 3]
         covariances = pose_covariances(
-            poses, found.tilt_doubt, found.sideways_doubt, range_doubt, depth_doubt, axisymmetric
+            poses, size, found.tilt_doubt, found.sideways_doubt, range_doubt, depth_doubt, axisymmetric
         )
         return [
             Detection(

@@ -15,6 +15,8 @@ STEPS = ((np.arange(MASK_SIDE) + 0.5) / MASK_SIDE - 0.5).astype(np.float32)
 _PATCH_SIDE = 3
 _SMEARED_PIXELS, _LEAST_MARGIN = 1.5, 1.2
 _MIDDLE_OF_BOX = 0.3
+_DENT, _DENT_REACH = 0.06, 0.8
+"""In radii."""
 
 
 class Outline(NamedTuple):
@@ -60,6 +62,13 @@ def outline(masks: Array) -> Outline:
     normals = -unit(np.stack([slope[first] * (1 - share) + slope[second] * share for slope in slopes], axis=-1))
     across = abs(np.where(down, normals[..., 1], normals[..., 0])).clip(0.5)
     return Outline(points, normals, np.where(real, across / abs(step) / MASK_SIDE, np.inf))
+
+
+def dents(edge: Outline, radius: Array) -> Array:
+    """Which points have others nearby that lie well beyond their tangent. `radius` is each fruit's."""
+    points = (edge.points @ (1, 1j) / radius[:, None]).astype(np.complex64)
+    others = (points[:, None] - points[..., None]) * (edge.normals @ (1, -1j)).astype(np.complex64)[..., None]
+    return ((others.real > _DENT) & (abs(others.imag) < _DENT_REACH) & np.isfinite(edge.blur)[:, None]).any(-1)
 
 
 def patches(masks: Array, depths: Array, pixel: Array) -> Patches:

@@ -16,7 +16,6 @@ from seed_perception.fit.shape_space import MODES
 from seed_perception.fit.sightings import Sightings, sight
 from seed_perception.fit.solver import FROM_AFAR, Freedom, solve
 from seed_perception.fit.tables import row, rows
-from seed_perception.uncertainty import fitted_covariances
 
 _FEWEST_PATCHES = 2
 _PLAUSIBLE_SCALE = 2.5
@@ -54,10 +53,9 @@ def fit_to_depth(
         bodies, seen = rows(bodies, kept), rows(seen, kept)
         surfaces = Surfaces(bodies)
     fit = solve(surfaces, bodies, seen, np.arange(len(kept)), FROM_AFAR, freedom)
-    covariances = fitted_covariances(fit.covariance, fit.shapes.T_frame_fruit, fit.shapes.size, bodies.axisymmetric)
     # Depth along z holds whatever the focal length is, but the direction doesn't.
     sideways = camera.focal_doubt * fit.bodies.position[:, :2]
-    covariances[:, :2, :2] += sideways[:, :, None] * sideways[:, None]
+    fit.covariance[:, :2, :2] += sideways[:, :, None] * sideways[:, None]
     seen = seen._replace(centre=fit.centres)
     for number, index in enumerate(kept.tolist()):
         fitted[index] = replace(
@@ -66,7 +64,7 @@ def fit_to_depth(
             size=fit.shapes.size[number],
             lattice=fit.shapes.lattice[number],
             fine_lattice=fit.shapes.fine_lattice[number],
-            covariance=covariances[number],
+            covariance=fit.covariance[number],
             evidence=(row(fit.bodies, number), row(seen, number)),
         )
     return fitted

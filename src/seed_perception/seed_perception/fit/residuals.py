@@ -15,10 +15,11 @@ from seed_perception.fit.sightings import Sightings
 SHIFT, TURN, SIDES, SHAPE = slice(0, 3), slice(3, 6), slice(6, 9), slice(9, None)
 UNKNOWNS = 9 + MODES
 # In radii: what the modes can't express, and how far the outermost sample lies inside the true outline.
-_OUTLINE_MISFIT, _DEPTH_MISFIT, _SAMPLING_GAP = 0.025, 0.03, 0.012
-_REACH = 0.8
+_OUTLINE_MISFIT, _DEPTH_MISFIT, _SAMPLING_GAP = 0.025, 0.04, 0.01
+_REACH = 1.1
+_CLEAR_BEHIND, _SHORT_SLACK = 0.1, 0.3
 _DEPTH_IN_MATCHING = 0.35
-_OUTLIER, _HIDDEN_OUTLIER, _MAYBE_HIDDEN_OUTLIER = 3.0, 0.7, 1.5
+_OUTLIER, _HIDDEN_OUTLIER, _MAYBE_HIDDEN_OUTLIER = 3.0, 0.3, 1.0
 """In standard deviations. An outline that falls short of the body may only be the edge of something in front."""
 _READING_TRUST, _READING_OUTLIER = 1.0, 2.5
 _SIDE_DOUBTS, _SPIN_DOUBTS = 1.5, 1.5
@@ -41,6 +42,7 @@ class Posed:
         self._unit, self._normals = surfaces.unit_points(bodies), surfaces.space.normals
         self._centre = seen.centre.astype(np.float32)
         self.radius = (bodies.size.min(1) / 2).astype(np.float32)[owner, None]
+        self._length = (bodies.size.max(1) / bodies.size.min(1)).astype(np.float32)[owner, None]
         unit = self._unit[owner, :SURFACE_POINTS].swapaxes(1, 2)
         self.points = (self._rotation * self._stretch[:, None]) @ unit + self._centre[..., None]
         """(sightings, 3, SURFACE_POINTS)."""
@@ -56,10 +58,16 @@ class Posed:
         point = self._gathered(index)
         depth = point[..., 2].clip(1e-3)
         reach = np.einsum("sqi,sqi->sq", seen.outline_normals, point[..., :2]) / depth
-        residual = reach - np.einsum("sqi,sqi->sq", seen.outline_normals, seen.outline) + _SAMPLING_GAP / zoom
+        residual = reach - np.einsum("sqi,sqi->sq", seen.outline_normals, seen.outline)
+        # The longer a body is, the further apart its points are, and the outermost falls short of its outline.
+        residual += _SAMPLING_GAP * (self._length - 1) / zoom
         doubt = np.hypot(seen.outline_doubt, _OUTLINE_MISFIT / zoom)
-        short = np.where(seen.beyond > depth, _OUTLIER, np.where(seen.beyond, _HIDDEN_OUTLIER, _MAYBE_HIDDEN_OUTLIER))
-        limit = np.where(residual > 0, short, _OUTLIER).astype(np.float32) * np.hypot(doubt, slack / zoom)
+        bare = seen.beyond > depth + _CLEAR_BEHIND * self.radius
+        hidden = ~bare & (seen.dented | ((seen.beyond > 0) & (seen.beyond < depth)))
+        off = slack * self._length / zoom
+        limit = _OUTLIER * np.hypot(doubt, off)
+        short = np.where(hidden, _HIDDEN_OUTLIER * doubt, _MAYBE_HIDDEN_OUTLIER * np.hypot(doubt, _SHORT_SLACK * off))
+        limit = np.where((residual > 0) & ~bare, short, limit)
         weight = 1 / (doubt * (1 + np.square(residual / limit)))
         gradient = np.dstack([seen.outline_normals, -reach]) * (weight / depth)[..., None]
         return Rows(self._jacobian(index, gradient), residual * weight)
@@ -71,7 +79,9 @@ class Posed:
         residual = np.einsum("sqi,sqi->sq", normals, self._gathered(index) - seen.points)
         # Noise is along the ray, so it moves a point less from a surface that slopes.
         doubt = np.hypot(seen.point_doubt * abs(normals[..., 2]).clip(0.5), _DEPTH_MISFIT * self.radius)
-        weight = 1 / (doubt * (1 + np.square(residual / (_OUTLIER * np.hypot(doubt, slack * self.radius)))))
+        weight = 1 / (
+            doubt * (1 + np.square(residual / (_OUTLIER * np.hypot(doubt, slack * self._length * self.radius))))
+        )
         return Rows(self._jacobian(index, normals * weight[..., None]), residual * weight)
 
     def behind_points(self, depth_weight: float = _DEPTH_IN_MATCHING) -> Array:

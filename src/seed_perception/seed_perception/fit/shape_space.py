@@ -16,7 +16,7 @@ MODES = 20
 SURFACE_POINTS = 256
 _CANDIDATES, _BOUNDING_POINTS_A_SIDE = 1200, 12
 # Standard deviations: of the local radius, of the thickness, and of the length beyond that thickness.
-_SWELL, _LUMPS, _BEND = 0.07, 0.016, 0.02
+_SWELL, _LUMPS, _BEND = 0.06, 0.014, 0.014
 _CURVED_BEND, _CURVED_FLATNESS = 2.5, 0.1
 
 

@@ -12,7 +12,7 @@ from fruit_core.transforms import rigid
 from seed_perception.crops import Views
 from seed_perception.detection import Detection
 from seed_perception.estimates import MASK_SIDE
-from seed_perception.fit.masks import PATCHES, Outline, box_masks, outline, patches
+from seed_perception.fit.masks import PATCHES, Outline, box_masks, dents, outline, patches
 
 DEPTH_NOISE = 0.002
 _OUTLINE_BLURS, _OUTLINE_PIXELS = 0.35, 0.3
@@ -35,6 +35,8 @@ class Sightings(NamedTuple):
     outline_normals: Array
     outline_doubt: Array
     """Infinite in rows that only fill the array, as is `point_doubt`."""
+    dented: Array
+    """Which points of the outline lie in a hollow of it, as a leaf's edge does."""
     beyond: Array
     """The depth just outside each point of the outline, or zero."""
     points: Array
@@ -85,6 +87,7 @@ def sight(fruits: Sequence[Detection], camera: Camera, depth: DepthImage | None 
         outline=(edge.points * span[..., None]).astype(np.float32),
         outline_normals=edge.normals.astype(np.float32),
         outline_doubt=outline_doubt.astype(np.float32),
+        dented=dents(edge, size.min(1) / 2 / position[:, 2] / views.span),
         beyond=beyond.astype(np.float32),
         points=points.astype(np.float32),
         point_doubt=point_doubt.astype(np.float32),

@@ -11,14 +11,16 @@ from seed_perception.fit.bodies import Bodies, Shapes, Surfaces
 from seed_perception.fit.residuals import SHAPE, SHIFT, SIDES, TURN, UNKNOWNS, Posed, reading_rows
 from seed_perception.fit.sightings import Sightings
 from seed_perception.fit.ties import Ties
+from seed_perception.uncertainty import fitted_covariances
 
 Freedom = Literal["deformed", "stretched", "scaled"]
 """What may be done to a base mesh: anything, a scale for each side, or one scale."""
-FROM_AFAR, FROM_NEARBY = (0.2, 0.1, 0.04, 0.0), (0.12, 0.04, 0.0)
+FROM_AFAR, FROM_NEARBY = (0.15, 0.05, 0.0), (0.12, 0.04, 0.0)
 """The slack of each step, in radii. Outliers can only be told once the fit is close."""
 _FLATNESS, _RIGID = 0.06, 1e-3
 _SHARED_ERROR = 0.5
 _LONGEST_TURN, _LARGEST_GROWTH = 0.5, 0.4
+_POSITION_AND_SIZE = [0, 1, 2, 6]
 
 
 class Fit(NamedTuple):
@@ -27,7 +29,9 @@ class Fit(NamedTuple):
     centres: Array
     """Each sighting's new `centre`."""
     covariance: Array
-    """(n, 7, 7) over position, rotation and log size, in the frame of the sightings."""
+    """(n, 6, 6) in ROS order, in the frame of the sightings."""
+    position_and_size: Array
+    """(n, 4, 4): the fit's own covariance of position and log size."""
 
 
 def solve(
@@ -69,7 +73,10 @@ def solve(
         centre = _times(R_view_frame, bodies.position[owner] - eye) + ties.lever @ pose_errors + slip
         centre[:, 2] = centre[:, 2].clip(seen.centre[:, 2] / 2)
         seen = seen._replace(centre=centre)
-    return Fit(bodies, surfaces.shapes(bodies), seen.centre, _in_frame(covariance, before.rotation))
+    shapes, formal = surfaces.shapes(bodies), _in_frame(covariance, before.rotation)
+    tilt = np.minimum.reduceat(seen.tilt_doubt, starts)
+    covariance = fitted_covariances(formal, shapes.T_frame_fruit, shapes.size, tilt, bodies.axisymmetric)
+    return Fit(bodies, shapes, seen.centre, covariance, formal[:, _POSITION_AND_SIZE][..., _POSITION_AND_SIZE])
 
 
 def _step(
@@ -112,6 +119,7 @@ def _stepped(bodies: Bodies, step: Array) -> Bodies:
 
 
 def _in_frame(covariance: Array, rotation: Array) -> Array:
+    """Over position, rotation and log size."""
     wanted = np.zeros((len(rotation), 7, UNKNOWNS))
     wanted[:, SHIFT, SHIFT] = wanted[:, TURN, TURN] = rotation
     wanted[:, 6, SIDES] = 1 / 3

@@ -16,8 +16,10 @@ from seed_perception.tracking.followed import Followed
 
 _SWAY = 0.1
 """In thicknesses: how far fruit may move between two frames."""
+_LENGTHWISE = 0.15
+"""Of its length beyond its thickness: a long fruit with a hidden end is read as shorter, and off to the other."""
 _APPARENT_SIZE, _RIPENESS = 0.04, 0.2
-_TAIL, _GATE = 4.0, 24.0
+_TAIL, _GATE = 4.0, 19.0
 _OTHER_CATEGORY, _OTHER_AXIS, _MOST_RIPENESS_COST = 6.0, 3.0, 6.0
 _NEARBY_DOUBTS, _SURPRISING = 5.0, 25.0
 
@@ -61,6 +63,9 @@ def associate(
     noise = noise + np.square(pose_doubt[0] / far[:, None]) + np.square((pose_doubt[1], pose_doubt[1], 0))
     noise = np.c_[noise[:, :2] * far[:, None] ** 2, noise[:, 2], np.square(side_doubts[i]).mean(1) + _APPARENT_SIZE**2]
     spread = slopes @ covariance[j] @ slopes.swapaxes(1, 2) + noise[..., None] * np.eye(4)
+    axis = (R_ray_camera @ known[j, :3, 2:3])[..., 0] * _LENGTHWISE * (size[j, 2] - size[j].min(1))[:, None]
+    axis = np.c_[axis[:, :2], axis[:, 2] / far]
+    spread[:, :3, :3] += axis[..., None] * axis[:, None]
     surprising = _squared(miss[:, :3], spread[:, :3, :3]) > _SURPRISING
     sway = _SWAY * size[j].min(1, keepdims=True) * np.c_[np.ones((len(i), 2)), 1 / far, np.zeros(len(i))]
     spread += np.square(sway)[..., None] * np.eye(4)
@@ -77,6 +82,25 @@ def associate(
     gains[i, j], surprises[i, j] = (_GATE - cost).clip(0), surprising
     chosen = zip(*linear_sum_assignment(gains, maximize=True), strict=True)
     return [Pair(int(row), followed[column], surprises[row, column]) for row, column in chosen if gains[row, column]]
+
+
+def merge_doubles(changed: Sequence[Followed], nearby: Sequence[Followed]) -> dict[Followed, Followed]:
+    """Two fruit can't be in one place. The older track takes over from the younger, and each such pair is returned."""
+    heirs: dict[Followed, Followed] = {}
+    if not changed:
+        return heirs
+    poses, size = np.array([each.track.T_world_fruit for each in changed]), np.array([e.track.size for e in changed])
+    offsets = np.array([each.track.T_world_fruit[:3, 3] for each in nearby]) - poses[:, None, :3, 3]
+    # A curved fruit's box is wider than its body, and may hold its neighbour's centre.
+    reach = np.c_[size.min(1), size.min(1), size[:, 2]] / 2
+    for one, other in np.argwhere(np.square(offsets @ poses[:, :3, :3] / reach[:, None]).sum(-1) < 1).tolist():
+        older, younger = sorted((changed[one], nearby[other]), key=lambda each: each.id)
+        if older is younger or older.lost or younger.lost:
+            continue
+        if max(np.trace(each.covariance[:3, :3]) for each in (older, younger)) < reach[one, 0] ** 2:
+            older.credit, older.absence, younger.absence = max(older.credit, younger.credit), 0, 1
+            heirs[younger] = older
+    return heirs
 
 
 def _squared(miss: Array, covariance: Array) -> Array:

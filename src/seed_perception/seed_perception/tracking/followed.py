@@ -12,12 +12,13 @@ from seed_perception.fit.sightings import Sightings
 from seed_perception.tracking.track import Track
 
 MOST_VIEWS = 6
-_NEW_PLACE, _SAME_PLACE = 0.12, 0.04
-"""How far the camera has moved, over the fruit's distance."""
+_SAME_PLACE, _NEW_PLACE = 0.03, 0.15
+"""How far the camera has moved, over the fruit's distance. Less is enough for a track that has few views."""
 _REFRESH_HITS = 10
 _CLEARER, _NO_WORSE = 0.75, 1.25
 _WITHOUT_DEPTH = 3.0
-_CONFIRMING_HITS, _MISSES_A_HIT, _MISSES_UNREPORTED = 5, 2, 10
+_EVEN_SCORE, _MISS, _CONFIRMED, _REFUTED = 0.3, 0.16, 1.5, -1.0
+"""A hit adds its score less the first to a track's credit, and a miss takes the second."""
 _LONGEST_MEAN = 30
 _NOTICEABLE = 0.015
 """Of a fruit's thickness."""
@@ -42,8 +43,8 @@ class Followed:
     ripeness: float = 0.0
     score: float = 0.0
     hits: int = 0
-    misses: int = 0
-    """Frames that should have shown it and didn't."""
+    credit: float = 0.0
+    """Evidence that it is a fruit at all."""
     absence: float = 0.0
     """Evidence since the last hit that it is gone. At 1 it is."""
     surprises: int = 0
@@ -61,19 +62,25 @@ class Followed:
 
     @property
     def reported(self) -> bool:
-        return self.hits >= _CONFIRMING_HITS or self.misses <= _MISSES_A_HIT * self.hits
+        return self.credit >= 0
 
     @property
     def lost(self) -> bool:
-        return self.absence >= 1 or (not self.reported and self.misses > _MISSES_UNREPORTED)
+        return self.absence >= 1 or self.credit < _REFUTED
 
     def hit(self, fruit: Detection) -> None:
         self.hits, self.absence = self.hits + 1, 0.0
+        self.credit += max(fruit.score - _EVEN_SCORE, _MISS / 2)
         self.votes[fruit.category] += fruit.score
         # Fruit ripens, so old frames fade.
         share = 1 / min(self.hits, _LONGEST_MEAN)
         self.ripeness += share * (fruit.ripeness - self.ripeness)
         self.score += share * (fruit.score - self.score)
+
+    def miss(self, frames: int = 1) -> None:
+        """Count frames that should have shown it. A confirmed fruit may be behind leaves for ever."""
+        if self.credit < _CONFIRMED:
+            self.credit -= _MISS * frames
 
     def place_for(self, fruit: Detection, eye: Array) -> tuple[int, Viewpoint] | None:
         """Where to keep a sighting of `fruit` from `eye`, or None if it would add nothing.
@@ -83,7 +90,7 @@ class Followed:
         vagueness = float(fruit.side_doubts.mean()) * (1 if fruit.evidence else _WITHOUT_DEPTH)
         new = Viewpoint(eye, vagueness, fruit.category, self.hits)
         gaps = self._gaps(eye)
-        if gaps.min(initial=np.inf) > _NEW_PLACE:
+        if gaps.min(initial=np.inf) > np.interp(len(gaps), (0, MOST_VIEWS), (_SAME_PLACE, _NEW_PLACE)):
             return len(gaps), new
         place = int(gaps.argmin())
         old = self.viewpoints[place]

@@ -1,11 +1,11 @@
 """From each image's fruit to tracks in a fixed frame."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress, count
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from fruit_core.arrays import Array
 from fruit_core.camera import Camera
@@ -15,12 +15,11 @@ from fruit_core.meshes import Mesh
 from fruit_core.transforms import apply, unit
 from seed_perception.detection import Detection
 from seed_perception.detector import Detector
-from seed_perception.tracking.absence import note_missing
-from seed_perception.tracking.association import associate
+from seed_perception.tracking.absence import note_missing, note_newcomers
+from seed_perception.tracking.association import associate, merge_doubles
 from seed_perception.tracking.followed import Followed
 from seed_perception.tracking.fusion import fuse, in_world, reconciled
 from seed_perception.tracking.track import Track
-from seed_perception.uncertainty import fitted_covariances
 
 CALIBRATION_DOUBT = 0.0005
 POSE_DOUBT = 0.001, np.radians(0.2)
@@ -28,10 +27,7 @@ POSE_DOUBT = 0.001, np.radians(0.2)
 _LONGEST_FRAME = 0.5
 """Seconds. An unordered view counts as this long."""
 _BEYOND_THE_IMAGE = 0.15
-_MOVED_AFTER = 3
-_SAME_FRUIT = 0.5
-"""In thicknesses."""
-_POSITION_AND_SIZE = np.ix_((0, 1, 2, 6), (0, 1, 2, 6))
+_MOVED_AFTER, _EARLIER_VIEWS = 3, 4
 
 
 class Tracker:
@@ -63,6 +59,7 @@ class Tracker:
         self._followed: list[Followed] = []
         self._positions = np.empty((0, 3))
         self._stamp: float | None = None
+        self._earlier: deque[Array] = deque(maxlen=_EARLIER_VIEWS)
 
     def mesh(self, track: Track) -> Mesh:
         """The track's surface, in the fruit frame."""
@@ -100,8 +97,10 @@ class Tracker:
             followed.track = replace(followed.track, ripeness=followed.ripeness, score=followed.score)
         found = set(matched.values())
         note_missing([each for each in nearby if each not in found], fruits, camera, T_world_camera, depth, seconds)
+        note_newcomers(self._followed[known:], camera, self._earlier)
+        self._earlier.append(T_camera_world)
         nearby += self._followed[known:]
-        heirs = _merge_doubles(changed, nearby)
+        heirs = merge_doubles(changed, nearby)
         self.ids = [heirs.get(matched[index], matched[index]).id for index in range(len(fruits))]
         self._file(np.r_[near, known : len(self._followed)], nearby)
         return self.tracks
@@ -159,13 +158,12 @@ class Tracker:
         if not changed:
             return
         fit = fuse(changed, self._detector.categories, self._detector.shape)
-        shapes = fit.shapes
-        covariances = fitted_covariances(fit.covariance, shapes.T_frame_fruit, shapes.size, fit.bodies.axisymmetric)
+        shapes, covariances = fit.shapes, fit.covariance
         stems = apply(shapes.T_frame_fruit, shapes.stem[:, None])[:, 0]
         for number, each in enumerate(changed):
             # A guessed focal length is wrong in the same way in every view.
             guessed = camera.focal_doubt * each.sightings[-1].centre[0, 2]
-            each.covariance = fit.covariance[number][_POSITION_AND_SIZE] + np.diag([guessed**2] * 3 + [0])
+            each.covariance = fit.position_and_size[number] + np.diag([guessed**2] * 3 + [0])
             covariances[number, :3, :3] += (self._calibration_doubt**2 + guessed**2) * np.eye(3)
             each.track = Track(
                 each.id,
@@ -190,20 +188,3 @@ class Tracker:
         if not kept.all():
             self._followed, self._positions = list(compress(self._followed, kept)), self._positions[kept]
         self.tracks = [each.track for each in self._followed if each.reported]
-
-
-def _merge_doubles(changed: Sequence[Followed], nearby: Sequence[Followed]) -> dict[Followed, Followed]:
-    """Two fruit can't be in one place. The older track takes over from the younger, and each such pair is returned."""
-    heirs: dict[Followed, Followed] = {}
-    if not changed:
-        return heirs
-    gaps = cdist(*([each.track.T_world_fruit[:3, 3] for each in group] for group in (changed, nearby)))
-    reach = _SAME_FRUIT * np.array([each.track.size.min() for each in changed])
-    for one, other in zip(*np.nonzero(gaps < reach[:, None]), strict=True):
-        older, younger = sorted((changed[one], nearby[other]), key=lambda each: each.id)
-        if older is younger or older.lost or younger.lost:
-            continue
-        if max(np.trace(each.covariance[:3, :3]) for each in (older, younger)) < reach[one] ** 2:
-            older.hits, older.absence, younger.absence = older.hits + younger.hits, 0, 1
-            heirs[younger] = older
-    return heirs
