@@ -14,30 +14,17 @@ from fruit_core.lattice import LATTICE_SIZE
 from fruit_core.transforms import frame_along, rigid
 from seed_perception.crops import Views
 from seed_perception.keypoints import solve_poses
+from seed_perception.looks import TURNS, Reading, merged, turned
 from seed_perception.runtime import Candidates, open_session
 from seed_perception.uncertainty import keypoint_doubts
 
 MASK_SIDE = 48
-DETECTOR_SAY = 0.6
-"""A fruit's score is the detector's to this power, times the root of the crop network's."""
+DETECTOR_SAY, _IS_FRUIT_SAY, _CATEGORY_SAY = 0.5, 1.5, 0.5
+"""A score is a product of three chances, each raised to its power here. The last two are the crop network's."""
 _DETECTOR_VOTE = 1.0
-_CROPS_AT_ONCE = 64
-
-
-class Reading(NamedTuple):
-    """The crop network's answer, a row for each crop. Lengths are in spans, so none depends on the camera."""
-
-    rotation: Array
-    """(n, 3, 3), in a view aimed at the fruit's centre."""
-    offset: Array
-    """(n, 2): the fruit's centre, from the crop's middle."""
-    log_extent: Array
-    """(n, 3): its sides, over those of a mean fruit whose diagonal is one span."""
-    log_scale: Array
-    """Its overall size, over its category's mean. Only looks can tell this, and they tell little."""
-    lattice: Array
-    log_doubt: Array
-    """(n, 5): the expected error of rotation, of offset, and of each of the three extents."""
+_CROPS_AT_ONCE, _CROPS_A_FRAME = 64, 12
+_LIKELY = 0.16
+"""Only candidates above this count toward a frame's crops, so that a low `min_score` changes no answer."""
 
 
 class Estimates(NamedTuple):
@@ -86,15 +73,23 @@ class CropReader:
 
     def estimate(self, rgb: Array, camera: Camera, found: Candidates) -> Estimates:
         views = Views.aimed(camera, found.box)
-        crops = views.cut(rgb, camera, self.side)
+        count = len(found.score)
+        # With few fruit there is time to look at each several times, which settles tip against stem above all.
+        looks = int(np.clip(_CROPS_A_FRAME // max(np.count_nonzero(found.score > _LIKELY), 1), 1, len(TURNS)))
         votes = _DETECTOR_VOTE * np.eye(len(self._mean_sizes), dtype=np.float32)[found.category]
+        inputs = *turned(views.cut(rgb, camera, self.side), views.placement, looks), np.tile(votes, (looks, 1))
         parts = [
-            self.run(*(column[start : start + _CROPS_AT_ONCE] for column in (crops, views.placement, votes)))
-            for start in range(0, len(crops), _CROPS_AT_ONCE)
+            self.run(*(column[start : start + _CROPS_AT_ONCE] for column in inputs))
+            for start in range(0, looks * count, _CROPS_AT_ONCE)
         ]
-        logits, category, ripeness, mask, *rest = map(np.concatenate, zip(*parts, strict=True))
-        reading = Reading(*(column.astype(float) for column in rest))
-        belief = softmax(logits, axis=1)[np.arange(len(category)), category + 1]
+        all_logits, answered, ripenesses, masks, *rest = (
+            np.concatenate(column).reshape(looks, count, *column[0].shape[1:]) for column in zip(*parts, strict=True)
+        )
+        logits, ripeness, mask = all_logits.mean(0), ripenesses.mean(0), masks[0]
+        category = answered[(logits[:, 1:] + votes)[np.arange(count), answered].argmax(0), np.arange(count)]
+        reading = merged(Reading(*rest), answered == category)
+        chances = softmax(logits, axis=1)
+        belief = (1 - chances[:, 0]) ** _IS_FRUIT_SAY * chances[np.arange(count), category + 1] ** _CATEGORY_SAY
 
         mean_size, mean_extent = self._mean_sizes[category], reading.log_extent.mean(1)
         size = mean_size * np.exp(reading.log_extent + (reading.log_scale - mean_extent)[:, None])
@@ -104,7 +99,7 @@ class CropReader:
         rotation = frame_along(reading.rotation[..., 2], reading.rotation[..., 1])
         doubt = np.exp(reading.log_doubt)
         return Estimates(
-            score=found.score**DETECTOR_SAY * np.sqrt(belief),
+            score=found.score**DETECTOR_SAY * belief,
             category=category,
             ripeness=np.where(category == found.category, (ripeness + found.ripeness) / 2, ripeness),
             box=found.box,

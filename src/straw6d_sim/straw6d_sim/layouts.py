@@ -11,6 +11,7 @@ from fruit_core.camera import Camera
 from fruit_core.transforms import look_at, unit
 from straw6d_sim.orbit import orbit
 from straw6d_sim.plants import UP, Nursery
+from straw6d_sim.produce.lighting import light_scene
 from straw6d_sim.produce.scenes import produce_scene
 from straw6d_sim.produce.trials import trial_scene
 from straw6d_sim.recipe import Recipe
@@ -92,7 +93,10 @@ def make_scene(recipe: Recipe, index: int) -> Scene:
         pixels = 18 * 7.2 ** rng.beta(1.6, 1.8) * rng.choice([1, 2.5], p=[0.93, 0.07])
         distance = rng.uniform(0.13, 0.42) if paper else float(np.clip(camera.fx * 0.03 / pixels, 0.08, 1.5))
         views.append(_view(rng, stage, fruits, distance))
-    return Scene(fruits, stage.scenery, lights, ambient, camera, views)
+    if not recipe.hdri:
+        return Scene(fruits, stage.scenery, lights, ambient, camera, views)
+    lights, ambient, environment = light_scene(rng, recipe.hdri, unit([0, -0.7, 0.7]))
+    return Scene(fruits, stage.scenery, lights, ambient, camera, views, environment)
 
 
 def _strawberry_trial(seed: int, index: int) -> Scene:

@@ -62,7 +62,7 @@ class OpenGL:
         T_clip_camera = np.zeros((4, 4))
         # Rows are drawn bottom up, so that they are read top down.
         T_clip_camera[:2, :3] = (camera.K[:2] + [0, 0, 0.5]) * [[2 / camera.width], [2 / camera.height]] - [0, 0, 1]
-        T_clip_camera[2:, 2:] = [[(_FAR + _NEAR) / (_FAR - _NEAR), 2 * _FAR * _NEAR / (_NEAR - _FAR)], [1, 0]]
+        T_clip_camera[2:, 2:] = np.array([[(_FAR + _NEAR) / (_FAR - _NEAR), 2 * _FAR * _NEAR / (_NEAR - _FAR)], [1, 0]])
         self._set(T_clip_world=(T_clip_camera @ np.linalg.inv(T_world_camera)).T, eye=T_world_camera[:3, 3])
         self._gl.enable_only(moderngl.DEPTH_TEST | moderngl.CULL_FACE)
         # Depth goes first, so that each pixel is shaded once.

@@ -17,11 +17,11 @@ class Preset:
     renderer: str = "gazebo"
 
 
-_TRAINING = ("views", "layout", "backgrounds")
+_TRAINING = ("views", "layout", "backgrounds", "hdri")
 PRESETS = {
     "varied": Preset(_TRAINING),
     "paper": Preset(_TRAINING),
-    "produce": Preset((*_TRAINING, "categories", "hdri", "textures", "mesh"), views=10),
+    "produce": Preset((*_TRAINING, "categories", "textures", "mesh"), views=10),
     "strawberry-test": Preset((), VIEWS, 80, TEST_SEED),
     "produce-test": Preset(("distance", "scans"), VIEWS, 40, TEST_SEED, "mitsuba"),
 }

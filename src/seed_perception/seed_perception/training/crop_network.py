@@ -28,7 +28,7 @@ class Seen(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """As `estimates.Reading`."""
+    """As `looks.Reading`."""
 
     rotation: Tensor
     offset: Tensor

@@ -43,7 +43,7 @@ _GRID = np.stack(np.meshgrid(*[(-0.35, 0, 0.35)] * 3), axis=-1).reshape(-1, 3)
 
 
 class Patches(NamedTuple):
-    """A row for each. From `rotation` on, the fields are those of `estimates.Reading`."""
+    """A row for each. From `rotation` on, the fields are those of `looks.Reading`."""
 
     pixels: Tensor
     """RGB, and a fourth channel that holds CALYX and BODY."""

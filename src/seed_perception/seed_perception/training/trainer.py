@@ -110,7 +110,7 @@ def _train_detector(plan: Plan, out: Path, device: torch.device) -> dict[str, An
             grid = network(batch.images)
         return detector_losses(network, grid, batch, teacher)
 
-    session = _session(plan, network, losses, _FINE_TUNING_RATE if plan.fine_tuning else 1, device)
+    session = _session(plan, network, losses, device)
     recent = session.run(
         lambda steps: mapped(batches.__getitem__, steps, device),
         out / _CHECKPOINT,
@@ -140,21 +140,20 @@ def _train_crops(plan: Plan, out: Path, device: torch.device) -> dict[str, Any]:
         CropBatches(patches, network.preset.side, plan.crop_batch_size),
         CropLosses(plan.catalogue, device),
     )
-    session = _session(plan, network, lambda network, _: losses(network, *batches.draw()), 1, device)
+    session = _session(plan, network, lambda network, _: losses(network, *batches.draw()), device)
     recent = session.run(
         iter, out / _CROP_CHECKPOINT, lambda average: write_tensors(out / CROPS.weights, own_state(average))
     )
     return report | _report(session, recent, export_crops(load_crop_network(out), out / CROPS.onnx))
 
 
-def _session(
-    plan: Plan, network: Network | CropNetwork, losses: Callable, rate: float, device: torch.device
-) -> Session:
+def _session(plan: Plan, network: Network | CropNetwork, losses: Callable, device: torch.device) -> Session:
     if device.type == "cpu" and isinstance(network.backbone, MobileNetTrunk):
         network.backbone.spare_cpu()
     # A few photos would spoil the batch statistics, so fine-tuning leaves them alone.
     network.train(not plan.fine_tuning)
-    return Session(network, losses, plan.rate * rate * network.preset.learning_rate, plan.budget, plan.seed)
+    rate = network.preset.learning_rate * plan.rate * (_FINE_TUNING_RATE if plan.fine_tuning else 1)
+    return Session(network, losses, rate, plan.budget, plan.seed)
 
 
 def _report(session: Session, losses: dict[str, float], difference: float) -> dict[str, Any]:
