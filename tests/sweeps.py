@@ -14,7 +14,7 @@ from straw6d_sim.recipe import Recipe
 from straw6d_sim.renderers import open_renderer
 
 
-def write_sweeps(root, scenes=8, seed=9500, frames=40):
+def write_sweeps(root, scenes=12, seed=9500, frames=40):
     """Rows that hang and rows on a bed in turn, each passed once from end to end on the simulated camera's path."""
     (root / "scenes").mkdir(parents=True)
     write_json(root / bop.MANIFEST, {"format_version": bop.FORMAT_VERSION, "simulated": True})

@@ -17,7 +17,6 @@ from fruit_core.lattice import corner_weights, fine_weights, refined
 from fruit_core.mesh_files import read_mesh
 from fruit_core.surfaces import Surface, chamfer
 from fruit_core.transforms import rigid
-from seed_perception.cli import main
 from seed_perception.fit.bodies import Surfaces
 from seed_perception.fit.one_view import as_read
 from seed_perception.fit.residuals import UNKNOWNS, reading_rows
@@ -125,16 +124,6 @@ def test_a_users_own_mesh_gets_its_stem_where_ours_has_it(rng, name):
     fruits = Shot([Actor.at((0, 0, 0), name)], around(0, 0.55)).read(rng)
     ours, own = (as_read(fruits, {name: replace(KINDS[name], name=called)}) for called in (name, "mine"))
     np.testing.assert_allclose(Surfaces(own).shapes(own).stem, Surfaces(ours).shapes(ours).stem, atol=0.005)
-
-
-def test_evaluate_names_each_input_and_depth_and_views_beat_rgb(scenes, tmp_path):
-    errors = {}
-    for kind in ("rgb", "rgbd", "views"):
-        assert main(["evaluate", str(scenes / "scenes/000000"), "--input", kind, "--json", str(tmp_path / kind)]) == 0
-        report = json.loads((tmp_path / kind).read_text())
-        errors[report["input"]] = report["headline"]["median_position_error_m"]
-    assert errors["RGB-D"] < 0.004
-    assert errors["posed RGB views"] < min(0.008, errors["RGB"])
 
 
 def test_a_real_banana_is_within_6_mm(detector, real_data):

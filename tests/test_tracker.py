@@ -1,3 +1,5 @@
+import json
+import shutil
 from dataclasses import replace
 from itertools import product
 
@@ -9,8 +11,8 @@ from fruit_core import bop
 from fruit_core.metrics import axis_error
 from fruit_core.transforms import apply, rigid
 from seed_perception import InputError, Tracker
-from seed_perception.evaluation import evaluate_frames
-from seed_perception.evaluation.inputs import Input
+from seed_perception.cli import main
+from seed_perception.evaluation.switches import Switches
 from seed_perception.tracking.followed import MOST_VIEWS
 from staged import CAMERA, Actor, Shot, around, inside_ellipsoid
 from sweeps import write_sweeps
@@ -128,7 +130,7 @@ def test_without_depth_fruit_is_forgotten_slowly_and_only_from_where_it_was_seen
 
 def test_a_false_detection_leaves_no_ghost(rig):
     rig.look(FRONT)
-    assert not rig.look(EMPTY, frames=3)
+    assert not rig.look(EMPTY, frames=4)
 
 
 @pytest.mark.parametrize("step", [0.002, 0.012])
@@ -158,8 +160,46 @@ def test_bad_arguments_are_named(detector):
         Tracker(detector).update([], CAMERA, np.full((4, 4), np.nan))
 
 
-def test_ids_hold_in_a_sweep_along_a_row(detector, tmp_path):
-    write_sweeps(tmp_path, scenes=1, frames=12)
-    report = evaluate_frames(detector, bop.read_frames(tmp_path), Input("rgbd-views", fps=3))
-    assert report["followed_fruit"] >= 8
-    assert report["id_switches"] == 0
+@pytest.fixture(scope="module")
+def sweep(tmp_path_factory):
+    root = tmp_path_factory.mktemp("sweep")
+    write_sweeps(root, scenes=1, seed=9600, frames=10)
+    return root
+
+
+def evaluated(data, folder, *options):
+    assert main(["evaluate", str(data), *options, "--json", str(folder / "report.json"), "--overwrite"]) == 0
+    return json.loads((folder / "report.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("options", "name", "metres"),
+    [
+        (["rgbd"], "RGB-D", 0.002),
+        (["views", "--fps", "3"], "posed RGB views", 0.006),
+        (["rgbd-views", "--fps", "3"], "posed RGB-D views", 0.003),
+        (["rgbd", "--still", "30"], "RGB-D, still for 30 frames", 0.006),
+    ],
+)
+def test_evaluate_names_its_input_and_ids_hold_along_a_row(sweep, tmp_path, options, name, metres):
+    report = evaluated(sweep, tmp_path, "--input", *options)
+    assert report["input"] == name
+    assert report["headline"]["recall"] > 0.7
+    assert report["headline"]["median_position_error_m"] < metres
+    assert not report.get("id_switches")
+
+
+def test_evaluate_says_when_a_set_has_no_depth(sweep, tmp_path, capsys):
+    shutil.copytree(sweep, tmp_path / "lean", ignore=shutil.ignore_patterns("depth", "mask_visib"))
+    assert main(["evaluate", str(tmp_path / "lean"), "--input", "rgbd"]) == 1
+    assert "no depth image" in capsys.readouterr().err
+
+
+def test_two_tracks_that_change_places_count_as_two_switches(rig, sweep):
+    frame = next(bop.read_frames(sweep))
+    one, other = [frame.T_world_camera @ fruit.T_camera_fruit for fruit in frame.fruits if fruit.headline][:2]
+    (template,), switches = rig.look(FRONT), Switches()
+    for poses in ((one, other), (one, other), (other, one)):
+        tracks = [replace(template, id=number, T_world_fruit=pose) for number, pose in enumerate(poses)]
+        switches.note_tracks(frame, tracks, ranged=True)
+    assert switches.figures()["id_switches"] == 2

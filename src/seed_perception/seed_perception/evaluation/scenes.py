@@ -2,10 +2,8 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import count, cycle, groupby, islice
-from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from fruit_core.arrays import Array
 from fruit_core.bop import Frame
@@ -16,6 +14,8 @@ from fruit_core.transforms import apply
 from seed_perception.detector import Detection, Detector
 from seed_perception.evaluation.inputs import Input, Rig
 from seed_perception.evaluation.outcomes import Judged, Outcome, group_labels, match
+from seed_perception.evaluation.switches import Switches, nearness
+from seed_perception.tracking.association import best_pairs
 from seed_perception.tracking.track import Track
 from seed_perception.tracking.tracker import Tracker
 
@@ -23,25 +23,6 @@ _EXPOSURES = 5
 """A still camera's frames are this many, over and over."""
 _STILL_FPS = 30.0
 _LEAST_REACH = 0.05
-
-
-class Switches:
-    """Counts the times that a headline fruit is detected under another id than it last was."""
-
-    def __init__(self) -> None:
-        self._last: dict[tuple[int, int], int] = {}
-        self._count = 0
-
-    def note(self, frame: Frame, outcomes: Sequence[Outcome], ids: dict[Detection, int]) -> None:
-        for each in outcomes:
-            if each.found and each.label and each.label.fruit:
-                fruit, now = (frame.scene_id, each.label.fruit.instance), ids[each.found]
-                self._count += self._last.get(fruit, now) != now
-                self._last[fruit] = now
-
-    def figures(self) -> dict[str, Any]:
-        rate = 100 * self._count / len(self._last) if self._last else None
-        return {"followed_fruit": len(self._last), "id_switches": self._count, "id_switches_per_100_fruit": rate}
 
 
 def judge_scenes(
@@ -63,7 +44,8 @@ def judge_scenes(
                 exposures.append((found, depth, match(frame.image, found, labels, detector.min_score)))
             for found, depth, outcomes in islice(cycle(exposures), given.still or 1):
                 tracker.update(found, frame.camera, rig.T_world_camera, next(numbers) / fps if fps else None, depth)
-                switches.note(frame, outcomes, dict(zip(found, tracker.ids, strict=True)))
+                switches.note_boxes(frame, outcomes, dict(zip(found, tracker.ids, strict=True)))
+            switches.note_tracks(frame, tracker.tracks, ranged=given.depth)
         yield from _judged(frames, tracker.tracks, only, data.complete)
 
 
@@ -89,22 +71,13 @@ def _judged(
 
 
 def _matched(frames: Sequence[Frame], tracks: Sequence[Track], by_category: bool) -> dict[int, Track]:
-    """The track of each instance, one to one by the distance between their centres."""
-    truths = {
-        each.instance: (each, frame.T_world_camera @ each.T_camera_fruit) for frame in frames for each in frame.fruits
-    }
-    centres, gains = np.reshape([track.T_world_fruit[:3, 3] for track in tracks], (-1, 3)), []
-    for fruit, T_world_fruit in truths.values():
-        miss, reach = centres - T_world_fruit[:3, 3], max(fruit.size.max(), _LEAST_REACH)
-        if len(frames) == 1:
-            # One view can't fix the distance. Leaving out tracks that are far along the ray would hide that.
-            ray = T_world_fruit[:3, 3] - frames[0].T_world_camera[:3, 3]
-            miss -= 0.9 * np.outer(miss @ ray, ray) / (ray @ ray)
+    """The track of each instance. One view can't fix a distance, and dropping tracks for that would hide it."""
+    places = {fruit.instance: (fruit, frame) for frame in frames for fruit in frame.fruits}
+    table = np.zeros((len(places), len(tracks)))
+    for row, (fruit, frame) in enumerate(places.values()):
         allowed = [track.category == fruit.category or not by_category for track in tracks]
-        gains.append((1 - np.linalg.norm(miss, axis=1) / reach).clip(0) * allowed)
-    table, instances = np.reshape(gains, (len(truths), len(tracks))), list(truths)
-    pairs = zip(*linear_sum_assignment(table, maximize=True), strict=True)
-    return {instances[row]: tracks[column] for row, column in pairs if table[row, column]}
+        table[row] = allowed * nearness(fruit, frame, tracks, max(fruit.size.max(), _LEAST_REACH), len(frames) == 1)
+    return {list(places)[row]: tracks[column] for row, column in best_pairs(table)}
 
 
 def _in_image(track: Track, frame: Frame) -> bool:

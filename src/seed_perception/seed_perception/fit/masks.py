@@ -12,7 +12,7 @@ from seed_perception.estimates import MASK_SIDE
 OUTLINE_POINTS, PATCHES = 32, 64
 STEPS = ((np.arange(MASK_SIDE) + 0.5) / MASK_SIDE - 0.5).astype(np.float32)
 """Where the rows and columns of a mask lie."""
-_PATCH_SIDE = 3
+PATCH_SIDE = 3
 _SMEARED_PIXELS, _LEAST_MARGIN = 1.5, 1.2
 _MIDDLE_OF_BOX = 0.3
 _DENT, _DENT_REACH = 0.06, 0.8
@@ -68,7 +68,8 @@ def dents(edge: Outline, radius: Array) -> Array:
     """Which points have others nearby that lie well beyond their tangent. `radius` is each fruit's."""
     points = (edge.points @ (1, 1j) / radius[:, None]).astype(np.complex64)
     others = (points[:, None] - points[..., None]) * (edge.normals @ (1, -1j)).astype(np.complex64)[..., None]
-    return ((others.real > _DENT) & (abs(others.imag) < _DENT_REACH) & np.isfinite(edge.blur)[:, None]).any(-1)
+    nearby = (abs(others.imag) < _DENT_REACH) & np.isfinite(edge.blur)[:, None]
+    return (others.real * nearby).max(-1) > _DENT
 
 
 def patches(masks: Array, depths: Array, pixel: Array) -> Patches:
@@ -81,7 +82,7 @@ def patches(masks: Array, depths: Array, pixel: Array) -> Patches:
     margin = np.minimum(_LEAST_MARGIN + _SMEARED_PIXELS * pixel * MASK_SIDE, 0.6 * clearance.max((1, 2)))
     used = ((clearance > margin[:, None, None]) & (depths > 0)).astype(np.float32)
     layers = used, used * STEPS, used * STEPS[:, None], used * depths, used * np.square(depths, dtype=float)
-    across = MASK_SIDE // _PATCH_SIDE
+    across = MASK_SIDE // PATCH_SIDE
     share, *sums = (
         cv2.resize(layer.reshape(-1, MASK_SIDE), (across, across * len(masks)), interpolation=cv2.INTER_AREA).ravel()
         for layer in layers
@@ -91,7 +92,7 @@ def patches(masks: Array, depths: Array, pixel: Array) -> Patches:
     chosen = np.append(filled, 0)[chosen]
     share = share[chosen]
     x, y, depth, square = (total[chosen] / np.maximum(share, 0.1) for total in sums)
-    pixels = share * np.square(_PATCH_SIDE / np.maximum(pixel * MASK_SIDE, 1))[:, None]
+    pixels = share * np.square(PATCH_SIDE / np.maximum(pixel * MASK_SIDE, 1))[:, None]
     return Patches(np.stack([x, y], axis=-1), depth, np.sqrt((square - depth**2).clip(0)), pixels * real)
 
 

@@ -14,15 +14,15 @@ from seed_perception.fit.sightings import Sightings
 
 SHIFT, TURN, SIDES, SHAPE = slice(0, 3), slice(3, 6), slice(6, 9), slice(9, None)
 UNKNOWNS = 9 + MODES
-# In radii: what the modes can't express, and how far the outermost sample lies inside the true outline.
-_OUTLINE_MISFIT, _DEPTH_MISFIT, _SAMPLING_GAP = 0.025, 0.04, 0.01
-_REACH = 1.1
-_CLEAR_BEHIND, _SHORT_SLACK = 0.1, 0.3
+_OUTLINE_MISFIT, _DEPTH_MISFIT = 0.025, 0.04
+"""What the modes can't express. These and the next are in radii."""
+_SAMPLING_GAP, _REACH, _CLEAR_BEHIND = 0.01, 1.1, 0.1
 _DEPTH_IN_MATCHING = 0.35
-_OUTLIER, _HIDDEN_OUTLIER, _MAYBE_HIDDEN_OUTLIER = 3.0, 0.3, 1.0
-"""In standard deviations. An outline that falls short of the body may only be the edge of something in front."""
-_READING_TRUST, _READING_OUTLIER = 1.0, 2.5
+_OUTLIER, _MAYBE_HIDDEN_OUTLIER, _HIDDEN_OUTLIER, _READING_OUTLIER = 3.0, 1.0, 0.3, 2.5
+"""In standard deviations."""
+_MAYBE_HIDDEN_SLACK = 0.3
 _SIDE_DOUBTS, _SPIN_DOUBTS = 1.5, 1.5
+"""Standard deviations, over the mean errors that the network expects."""
 
 
 class Rows(NamedTuple):
@@ -42,7 +42,7 @@ class Posed:
         self._unit, self._normals = surfaces.unit_points(bodies), surfaces.space.normals
         self._centre = seen.centre.astype(np.float32)
         self.radius = (bodies.size.min(1) / 2).astype(np.float32)[owner, None]
-        self._length = (bodies.size.max(1) / bodies.size.min(1)).astype(np.float32)[owner, None]
+        self._slenderness = (bodies.size.max(1) / bodies.size.min(1)).astype(np.float32)[owner, None]
         unit = self._unit[owner, :SURFACE_POINTS].swapaxes(1, 2)
         self.points = (self._rotation * self._stretch[:, None]) @ unit + self._centre[..., None]
         """(sightings, 3, SURFACE_POINTS)."""
@@ -51,7 +51,7 @@ class Posed:
         self._flat = self.points[:, :2] / self.points[:, 2:].clip(1e-3) * self._zoom
 
     def outline_rows(self, slack: float) -> Rows:
-        """`slack` is how far off the body may still be, in radii."""
+        """`slack` is how far off the body may still be, in half lengths."""
         seen, zoom = self._seen, self._zoom[..., 0]
         # The point nearest to somewhere well outside the mask is on the body's own outline.
         index = _nearest(seen.outline * self._zoom + _REACH * seen.outline_normals, self._flat)
@@ -60,13 +60,16 @@ class Posed:
         reach = np.einsum("sqi,sqi->sq", seen.outline_normals, point[..., :2]) / depth
         residual = reach - np.einsum("sqi,sqi->sq", seen.outline_normals, seen.outline)
         # The longer a body is, the further apart its points are, and the outermost falls short of its outline.
-        residual += _SAMPLING_GAP * (self._length - 1) / zoom
+        residual += _SAMPLING_GAP * (self._slenderness - 1) / zoom
         doubt = np.hypot(seen.outline_doubt, _OUTLINE_MISFIT / zoom)
+        # An outline that falls short of the body may be the edge of something in front, unless depth says it's bare.
         bare = seen.beyond > depth + _CLEAR_BEHIND * self.radius
         hidden = ~bare & (seen.dented | ((seen.beyond > 0) & (seen.beyond < depth)))
-        off = slack * self._length / zoom
+        off = slack * self._slenderness / zoom
         limit = _OUTLIER * np.hypot(doubt, off)
-        short = np.where(hidden, _HIDDEN_OUTLIER * doubt, _MAYBE_HIDDEN_OUTLIER * np.hypot(doubt, _SHORT_SLACK * off))
+        short = np.where(
+            hidden, _HIDDEN_OUTLIER * doubt, _MAYBE_HIDDEN_OUTLIER * np.hypot(doubt, _MAYBE_HIDDEN_SLACK * off)
+        )
         limit = np.where((residual > 0) & ~bare, short, limit)
         weight = 1 / (doubt * (1 + np.square(residual / limit)))
         gradient = np.dstack([seen.outline_normals, -reach]) * (weight / depth)[..., None]
@@ -80,7 +83,7 @@ class Posed:
         # Noise is along the ray, so it moves a point less from a surface that slopes.
         doubt = np.hypot(seen.point_doubt * abs(normals[..., 2]).clip(0.5), _DEPTH_MISFIT * self.radius)
         weight = 1 / (
-            doubt * (1 + np.square(residual / (_OUTLIER * np.hypot(doubt, slack * self._length * self.radius))))
+            doubt * (1 + np.square(residual / (_OUTLIER * np.hypot(doubt, slack * self._slenderness * self.radius))))
         )
         return Rows(self._jacobian(index, normals * weight[..., None]), residual * weight)
 
@@ -126,7 +129,7 @@ def reading_rows(seen: Sightings, rotation: Array, size: Array, axisymmetric: Ar
     squares = np.square(residual / doubt)
     # Both parts of a wrong centre are wrong, as are both of a wrong axis.
     squares[:, :4] = (squares[:, :4:2] + squares[:, 1:4:2]).repeat(2, axis=1)
-    weight = _READING_TRUST * np.sqrt(share[:, None] / (1 + squares / _READING_OUTLIER**2)) / doubt
+    weight = np.sqrt(share[:, None] / (1 + squares / _READING_OUTLIER**2)) / doubt
     return Rows(jacobian * weight[..., None], residual * weight)
 
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from fruit_core.arrays import Array
 from fruit_core.camera import Camera
-from fruit_core.depth import DepthImage
+from fruit_core.depth import DepthImage, readings
 from fruit_core.transforms import rigid
 from seed_perception.crops import Views
 from seed_perception.detection import Detection
 from seed_perception.estimates import MASK_SIDE
-from seed_perception.fit.masks import PATCHES, Outline, box_masks, dents, outline, patches
+from seed_perception.fit.masks import PATCH_SIDE, PATCHES, Outline, box_masks, dents, outline, patches
 
 DEPTH_NOISE = 0.002
 _OUTLINE_BLURS, _OUTLINE_PIXELS = 0.35, 0.3
@@ -104,18 +104,14 @@ def sight(fruits: Sequence[Detection], camera: Camera, depth: DepthImage | None 
 def _beyond(views: Views, edge: Outline, depth: DepthImage) -> Array:
     step = 1 / MASK_SIDE + _BEYOND_PIXELS / (depth.camera.fx * views.span[:, None, None])
     rays = views.rays(edge.points + step * edge.normals)
-    return _valid(depth.at(rays)) / rays[..., 2]
+    return depth.at(rays) / rays[..., 2]
 
 
 def _points(views: Views, masks: Array, depth: DepthImage) -> tuple[Array, Array]:
-    depths = _valid(views.cut(depth.metres, depth.camera, MASK_SIDE))
+    depths = readings(views.cut(depth.metres, depth.camera, MASK_SIDE))
     found = patches(masks, depths, 1 / (depth.camera.fx * views.span))
     z = found.depth / views.rays(found.places)[..., 2]
     points = np.dstack([found.places * views.span[:, None, None], np.ones_like(z)]) * z[..., None]
-    side = 3 / MASK_SIDE * views.span[:, None] * z
+    side = PATCH_SIDE / MASK_SIDE * views.span[:, None] * z
     smooth = (found.pixels > 0) & (found.spread < 2 * DEPTH_NOISE + _STEEPEST_PATCH * side)
     return points, np.where(smooth, DEPTH_NOISE / np.sqrt(found.pixels.clip(1e-6)), np.inf)
-
-
-def _valid(metres: Array) -> Array:
-    return np.where(np.isfinite(metres) & (metres > 0), metres, 0).astype(np.float32)

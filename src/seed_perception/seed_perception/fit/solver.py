@@ -15,8 +15,8 @@ from seed_perception.uncertainty import fitted_covariances
 
 Freedom = Literal["deformed", "stretched", "scaled"]
 """What may be done to a base mesh: anything, a scale for each side, or one scale."""
-FROM_AFAR, FROM_NEARBY = (0.15, 0.05, 0.0), (0.12, 0.04, 0.0)
-"""The slack of each step, in radii. Outliers can only be told once the fit is close."""
+FROM_AFAR, FROM_NEARBY = (0.15, 0.05, 0.0), (0.1, 0.0)
+"""The slack of each step, in half lengths. Outliers can only be told once the fit is close."""
 _FLATNESS, _RIGID = 0.06, 1e-3
 _SHARED_ERROR = 0.5
 _LONGEST_TURN, _LARGEST_GROWTH = 0.5, 0.4

@@ -21,6 +21,8 @@ _LENGTHWISE = 0.15
 _APPARENT_SIZE, _RIPENESS = 0.04, 0.2
 _TAIL, _GATE = 4.0, 19.0
 _OTHER_CATEGORY, _OTHER_AXIS, _MOST_RIPENESS_COST = 6.0, 3.0, 6.0
+_TRUSTED = 4.0
+"""Beside a confirmed track, a new fruit is less likely than a bad reading of the old one."""
 _NEARBY_DOUBTS, _SURPRISING = 5.0, 25.0
 
 
@@ -73,6 +75,7 @@ def associate(
     # Student's t, since a half-hidden fruit may be read far worse than its doubts say. A vague track fits any fruit.
     cost = (_TAIL + 4) * np.log1p(_squared(miss, spread) / _TAIL)
     cost += np.log(np.linalg.det(spread[:, :2, :2]) / sway[:, 0] ** 4) / 2
+    cost -= _TRUSTED * np.array([each.confirmed for each in followed])[j]
     ripeness = np.array([fruit.ripeness for fruit in fruits])[i] - np.array([each.ripeness for each in followed])[j]
     names = np.array([fruit.category for fruit in fruits])[i], np.array([each.track.category for each in followed])[j]
     cost += np.minimum(np.square(ripeness / _RIPENESS), _MOST_RIPENESS_COST) + _OTHER_CATEGORY * (names[0] != names[1])
@@ -80,8 +83,7 @@ def associate(
 
     gains, surprises = np.zeros((len(fruits), len(followed))), np.zeros((len(fruits), len(followed)), bool)
     gains[i, j], surprises[i, j] = (_GATE - cost).clip(0), surprising
-    chosen = zip(*linear_sum_assignment(gains, maximize=True), strict=True)
-    return [Pair(int(row), followed[column], surprises[row, column]) for row, column in chosen if gains[row, column]]
+    return [Pair(row, followed[column], surprises[row, column]) for row, column in best_pairs(gains)]
 
 
 def merge_doubles(changed: Sequence[Followed], nearby: Sequence[Followed]) -> dict[Followed, Followed]:
@@ -92,15 +94,22 @@ def merge_doubles(changed: Sequence[Followed], nearby: Sequence[Followed]) -> di
     poses, size = np.array([each.track.T_world_fruit for each in changed]), np.array([e.track.size for e in changed])
     offsets = np.array([each.track.T_world_fruit[:3, 3] for each in nearby]) - poses[:, None, :3, 3]
     # A curved fruit's box is wider than its body, and may hold its neighbour's centre.
-    reach = np.c_[size.min(1), size.min(1), size[:, 2]] / 2
-    for one, other in np.argwhere(np.square(offsets @ poses[:, :3, :3] / reach[:, None]).sum(-1) < 1).tolist():
+    thickness = np.minimum(size.min(1)[:, None], [each.track.size.min() for each in nearby])
+    reach = np.dstack([thickness, thickness, thickness * (size[:, 2] / size.min(1))[:, None]]) / 2
+    for one, other in np.argwhere(np.square(offsets @ poses[:, :3, :3] / reach).sum(-1) < 1).tolist():
         older, younger = sorted((changed[one], nearby[other]), key=lambda each: each.id)
         if older is younger or older.lost or younger.lost:
             continue
-        if max(np.trace(each.covariance[:3, :3]) for each in (older, younger)) < reach[one, 0] ** 2:
+        if max(np.trace(each.covariance[:3, :3]) for each in (older, younger)) < reach[one, other, 0] ** 2:
             older.credit, older.absence, younger.absence = max(older.credit, younger.credit), 0, 1
             heirs[younger] = older
     return heirs
+
+
+def best_pairs(table: Array) -> list[tuple[int, int]]:
+    """The rows and columns, one to one, with the greatest sum. A zero is no pair."""
+    pairs = zip(*linear_sum_assignment(table, maximize=True), strict=True)
+    return [(int(row), int(column)) for row, column in pairs if table[row, column]]
 
 
 def _squared(miss: Array, covariance: Array) -> Array:

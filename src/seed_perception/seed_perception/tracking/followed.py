@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from math import dist
 
 import numpy as np
 
@@ -17,7 +18,8 @@ _SAME_PLACE, _NEW_PLACE = 0.03, 0.15
 _REFRESH_HITS = 10
 _CLEARER, _NO_WORSE = 0.75, 1.25
 _WITHOUT_DEPTH = 3.0
-_EVEN_SCORE, _MISS, _CONFIRMED, _REFUTED = 0.3, 0.16, 1.5, -1.0
+_MOST_MISSES = 150
+_EVEN_SCORE, _MISS, _CONFIRMED, _LEAST_CREDIT = 0.35, 0.16, 1.5, -0.4
 """A hit adds its score less the first to a track's credit, and a miss takes the second."""
 _LONGEST_MEAN = 30
 _NOTICEABLE = 0.015
@@ -43,6 +45,7 @@ class Followed:
     ripeness: float = 0.0
     score: float = 0.0
     hits: int = 0
+    misses: int = 0
     credit: float = 0.0
     """Evidence that it is a fruit at all."""
     absence: float = 0.0
@@ -65,11 +68,15 @@ class Followed:
         return self.credit >= 0
 
     @property
+    def confirmed(self) -> bool:
+        return self.credit >= _CONFIRMED
+
+    @property
     def lost(self) -> bool:
-        return self.absence >= 1 or self.credit < _REFUTED
+        return self.absence >= 1 or self.misses > _MOST_MISSES
 
     def hit(self, fruit: Detection) -> None:
-        self.hits, self.absence = self.hits + 1, 0.0
+        self.hits, self.misses, self.absence = self.hits + 1, 0, 0.0
         self.credit += max(fruit.score - _EVEN_SCORE, _MISS / 2)
         self.votes[fruit.category] += fruit.score
         # Fruit ripens, so old frames fade.
@@ -79,8 +86,8 @@ class Followed:
 
     def miss(self, frames: int = 1) -> None:
         """Count frames that should have shown it. A confirmed fruit may be behind leaves for ever."""
-        if self.credit < _CONFIRMED:
-            self.credit -= _MISS * frames
+        if not self.confirmed:
+            self.credit, self.misses = max(self.credit - _MISS * frames, _LEAST_CREDIT), self.misses + frames
 
     def place_for(self, fruit: Detection, eye: Array) -> tuple[int, Viewpoint] | None:
         """Where to keep a sighting of `fruit` from `eye`, or None if it would add nothing.
@@ -126,5 +133,5 @@ class Followed:
         return self._revision
 
     def _gaps(self, eye: Array) -> Array:
-        eyes = np.array([each.eye for each in self.viewpoints]).reshape(-1, 3)
-        return np.linalg.norm(eyes - eye, axis=1) / np.linalg.norm(self.body.position - eye)
+        here = eye.tolist()
+        return np.array([dist(each.eye, here) for each in self.viewpoints]) / dist(self.body.position[0], here)

@@ -12,7 +12,7 @@ from seed_perception.fit.bodies import Bodies, Surfaces
 from seed_perception.fit.one_view import as_read
 from seed_perception.fit.residuals import turn_between
 from seed_perception.fit.sightings import Sightings, sight
-from seed_perception.fit.solver import FROM_NEARBY, Fit, Freedom, solve
+from seed_perception.fit.solver import FROM_AFAR, FROM_NEARBY, Fit, Freedom, solve
 from seed_perception.fit.tables import joined, row
 from seed_perception.tracking.followed import Followed
 
@@ -53,7 +53,8 @@ def reconciled(followed: Followed, body: Bodies, sighting: Sightings) -> Sightin
     return sighting
 
 
-def fuse(followed: Sequence[Followed], categories: Mapping[str, Category], freedom: Freedom) -> Fit:
+def fuse(followed: Sequence[Followed], categories: Mapping[str, Category], freedom: Freedom, video: bool) -> Fit:
+    """In a `video`, fits follow each other closely, so each needs fewer steps."""
     counts = [len(each.sightings) for each in followed]
     seen = joined([sighting for each in followed for sighting in each.sightings])
     owner, ends = np.repeat(np.arange(len(counts)), counts), np.cumsum(counts)
@@ -63,7 +64,7 @@ def fuse(followed: Sequence[Followed], categories: Mapping[str, Category], freed
         relevant = np.array([view.category == each.category for view in each.viewpoints]) + 1e-6
         weights = relevant / seen.tilt_doubt[own]
         _agree(bodies, number, categories[each.category], read[own], seen.read_lattice[own], weights)
-    fit = solve(Surfaces(bodies), bodies, seen, owner, FROM_NEARBY, freedom)
+    fit = solve(Surfaces(bodies), bodies, seen, owner, FROM_NEARBY if video else FROM_AFAR, freedom)
     centres = iter(fit.centres)
     for number, each in enumerate(followed):
         each.body, each.shape = row(fit.bodies, number), row(fit.shapes, number)

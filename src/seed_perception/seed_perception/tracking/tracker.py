@@ -157,7 +157,7 @@ class Tracker:
     def _refit(self, changed: Sequence[Followed], camera: Camera) -> None:
         if not changed:
             return
-        fit = fuse(changed, self._detector.categories, self._detector.shape)
+        fit = fuse(changed, self._detector.categories, self._detector.shape, video=self._stamp is not None)
         shapes, covariances = fit.shapes, fit.covariance
         stems = apply(shapes.T_frame_fruit, shapes.stem[:, None])[:, 0]
         for number, each in enumerate(changed):
