@@ -1,6 +1,7 @@
 """Model labels for photos: boxes that the detector agrees on across scales and turns, in COCO form."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from fruit_core.arrays import Array
-from fruit_core.categories import CATEGORY_NAMES, RIPE_FROM
+from fruit_core.categories import RIPE_FROM
 from fruit_core.fruit import box_iou
 from fruit_core.images import read_rgb, resize
 from fruit_core.photo_sets import Photo, PhotoSet
@@ -28,7 +29,7 @@ _Label = tuple[Array, int, float, float]
 
 
 def label_photos(
-    runtime: Runtime, photos: PhotoSet, out: Path, sure: float = SURE, smallest: float = 0
+    runtime: Runtime, names: Sequence[str], photos: PhotoSet, out: Path, sure: float = SURE, smallest: float = 0
 ) -> dict[str, Any]:
     """A COCO document to be saved at `out`. Given boxes are kept, and doubtful ones are marked `iscrowd`."""
     images = []
@@ -51,10 +52,10 @@ def label_photos(
                 "ripeness": round(ripeness, 3),
                 "score": round(score, 3),
             })  # fmt: skip
-    names = [f"{state} {name}" for name in CATEGORY_NAMES for state in ("ripe", "unripe")]
+    classes = [f"{state} {name}" for name in names for state in ("ripe", "unripe")]
     return {
         "info": {"description": "Model-labelled by fruitpose. Boxes with a score of 1 were given."},
-        "categories": [{"id": index, "name": name} for index, name in enumerate(names, 1)],
+        "categories": [{"id": index, "name": name} for index, name in enumerate(classes, 1)],
         "images": images,
         "annotations": annotations,
     }

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from fruit_core.catalogue import read_catalogue
 from fruit_core.commands import Commands, add_command, number, print_report
 from fruit_core.errors import InputError
 from fruit_core.files import claim_file, claim_folder, write_json
@@ -63,8 +64,9 @@ def add_commands(commands: Commands) -> None:
 
 def _label(args: argparse.Namespace) -> dict[str, Any]:
     claim_file(args.out, args.overwrite)
-    photos = read_photo_set(args.photos, args.classes) if args.keep_labels else read_fruitless(args.photos)
-    coco = label_photos(Runtime(args.model / DETECTOR.onnx), photos, args.out, args.sure, args.smallest)
+    names = [category.name for category in read_catalogue(args.model)]
+    photos = read_photo_set(args.photos, args.classes, names) if args.keep_labels else read_fruitless(args.photos)
+    coco = label_photos(Runtime(args.model / DETECTOR.onnx), names, photos, args.out, args.sure, args.smallest)
     write_json(args.out, coco, indent=None)
     doubtful = sum(entry["iscrowd"] for entry in coco["annotations"])
     report = {"images": len(coco["images"]), "fruit": len(coco["annotations"]) - doubtful, "doubtful": doubtful}
