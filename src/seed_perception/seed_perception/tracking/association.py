@@ -101,7 +101,7 @@ def merge_doubles(changed: Sequence[Followed], nearby: Sequence[Followed]) -> di
         if older is younger or older.lost or younger.lost:
             continue
         if max(np.trace(each.covariance[:3, :3]) for each in (older, younger)) < reach[one, other, 0] ** 2:
-            older.credit, older.absence, younger.absence = max(older.credit, younger.credit), 0, 1
+            older.absorb(younger)
             heirs[younger] = older
     return heirs
 

@@ -1,7 +1,7 @@
 """What the tracker remembers of one fruit: a few sightings from distinct places, and the body fitted to them."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import dist
 
 import numpy as np
@@ -125,6 +125,15 @@ class Followed:
         """For a fruit that has moved: its old views no longer show it."""
         self.body = body._replace(rotation=self.body.rotation)
         self.sightings, self.viewpoints, self.surprises = [], [], 0
+
+    def absorb(self, other: "Followed") -> None:
+        """Take the place of a track of the same fruit. The one with more credit has the better views."""
+        if other.credit > self.credit:
+            self.body, self.shape, self.covariance, self.votes = other.body, other.shape, other.covariance, other.votes
+            self.sightings, self.viewpoints, self.hits = other.sightings, other.viewpoints, other.hits
+            self.credit, self.ripeness, self.score = other.credit, other.ripeness, other.score
+            self.track = replace(other.track, id=self.id, shape_revision=self.shape_revision())
+        self.misses, self.absence, other.absence = 0, 0, 1
 
     def shape_revision(self) -> int:
         probes, before = self.shape.probes[0], self._revised_probes
