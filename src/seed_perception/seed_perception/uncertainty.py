@@ -5,9 +5,9 @@ import numpy as np
 from fruit_core.arrays import Array
 from fruit_core.transforms import unit
 
-# Standard deviations at three levels of the network's confidence in its keypoints.
+# Expected errors at three levels of the network's confidence in its keypoints.
 _CONFIDENCE = (0.38, 0.52, 0.73)
-_SIDEWAYS_SIZES = (0.095, 0.08, 0.045)
+_SIDEWAYS_SIZES = (0.119, 0.1, 0.056)
 _AXIS_RADIANS = (0.9, 0.32, 0.15)
 _UNKNOWN_SPIN = np.pi / 3**0.5
 _SIDEWAYS_SHARE = 0.8
