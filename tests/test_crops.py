@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
+import trimesh
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
@@ -16,10 +17,12 @@ from fruit_core.categories import CATEGORIES, CATEGORY_NAMES
 from fruit_core.images import read_rgb
 from fruit_core.lattice import corner_weights, shaped
 from fruit_core.metrics import axis_error
+from fruit_core.own_category import OwnMesh
 from fruit_core.transforms import frame_along
 from fruit_ros.messages import to_image, to_matrix
 from live import perception
 from seed_perception import Detector
+from seed_perception.benchmark import SAMPLE
 from seed_perception.cli import main
 from seed_perception.crops import Views
 from seed_perception.model_folder import DETECTOR, SHIPPED
@@ -67,14 +70,14 @@ def test_the_lattice_aligns_as_umeyama_does_for_arrays_and_tensors(category, num
         Camera(800, 800, 350, 350, 400, 400, (0.02, 0, 0, 0), "equidistant"),
     ],
 )
-def test_a_ball_off_the_axis_of_any_camera_is_round_and_centred_in_its_crop(camera):
+def test_a_ball_off_the_axis_of_any_camera_is_round_and_in_place_in_its_crop(camera):
     turn = np.linspace(0, 2 * np.pi, 200)
     cone = np.c_[0.08 * np.cos(turn), 0.08 * np.sin(turn), 1 + 0 * turn] @ frame_along([0.45, 0.2, 1], [0, 1, 0]).T
     outline, image = camera.project(cone), np.zeros((camera.height, camera.width, 3), np.uint8)
     cv2.fillPoly(image, [np.rint(16 * outline).astype(np.int32)], (255,) * 3, shift=4)
     views = Views.aimed(camera, np.r_[outline.min(0), outline.max(0)][None] + 0.5)
     points = (np.argwhere(views.cut(image, camera, 96)[0, ..., 0] > 127) + 0.5) / 96 - 0.5
-    np.testing.assert_allclose(points.mean(0), 0, atol=0.01)
+    np.testing.assert_allclose(points.mean(0), views.points(cone.mean(0)[None, None])[0, 0], atol=0.005)
     np.testing.assert_allclose(2 * np.sqrt(np.linalg.eigvalsh(np.cov(points.T))) * views.span, 0.08, rtol=0.035)
 
 
@@ -175,3 +178,19 @@ def test_the_paper_crop_network_exports_and_runs_in_the_node(frames, tmp_path):
         errors.append(axis_error(truths[np.linalg.norm(rays, axis=1).argmin()], pose))
     assert len(errors) >= 3
     assert np.median(errors) < np.radians(15)
+
+
+def test_a_users_mesh_becomes_a_category_of_the_model(tmp_path):
+    scenes, model = tmp_path / "scenes", tmp_path / "model"
+    trimesh.creation.capsule(0.08, 0.02).export(tmp_path / "gherkin.stl")
+    recipe = Recipe(1, "produce", "studio", 2, meshes=(OwnMesh("gherkin", tmp_path / "gherkin.stl"),))
+    generate(scenes, recipe, scenes=1, jobs=1, renderer="opengl", lean=True)
+    assert main(["train", str(model), "--init", "shipped", "--synthetic", str(scenes), "--steps", "2"]) == 0
+    shutil.rmtree(scenes)
+    detector = Detector(model)
+    assert detector.info.categories == [*CATEGORY_NAMES, "gherkin"]
+    fruit = replace(detector.detect(read_rgb(SAMPLE))[0], category="gherkin", lattice=np.zeros(24))
+    vertices = detector.mesh(replace(fruit, size=np.array(detector.categories["gherkin"].mean_size))).vertices
+    np.testing.assert_allclose(
+        np.linalg.norm(vertices - vertices.clip((0, 0, -0.04), (0, 0, 0.04)), axis=1), 0.02, atol=1e-3
+    )

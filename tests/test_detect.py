@@ -151,7 +151,7 @@ def test_the_api_refuses_what_is_not_rgb(detector, sample):
         ([SAMPLE, "--camera", "notes.txt"], "notes.txt"),
         ([SAMPLE, "--model", "nowhere"], "nowhere"),
         ([SAMPLE, "--model", "future"], "newer fruitpose"),
-        ([SAMPLE, "--categories", "apple"], "apple"),
+        ([SAMPLE, "--categories", "durian"], "durian"),
         ([SAMPLE, "--json", "notes.txt"], "notes.txt"),
         ([SAMPLE, "--overlays", "."], "not empty"),
     ],

@@ -35,6 +35,8 @@ class Frame:
     """Aligned with the image. It may not exist."""
     depth_unit: float = 1 / MM
     """Metres."""
+    shape_kinds: Sequence[str] = ()
+    """How each instance's body was made, if the data set says."""
 
     @property
     def instance_image(self) -> Path:
@@ -66,6 +68,8 @@ def read_frames(root: Path) -> Iterator[Frame]:
 def read_scene(scene: Path, categories: Sequence[Category]) -> list[Frame]:
     cameras, *tables = (read_json(scene / f"{name}.json") for name in TABLES)
     scene_id = int(name) if (name := scene.resolve().name).isdecimal() else 0
+    splits_file = scene.parent.parent / "splits" / f"{scene.name}.json"
+    splits = read_json(splits_file) if splits_file.exists() else {}
     with blame(scene):
         return [
             Frame(
@@ -75,6 +79,8 @@ def read_scene(scene: Path, categories: Sequence[Category]) -> list[Frame]:
                 [_fruit(scene, categories, *rows) for rows in zip(*(table[number] for table in tables), strict=True)],
                 scene_id,
                 int(number),
+                splits.get("setting"),
+                shape_kinds=splits.get("shapes", ()),
                 depth_file=scene / "depth" / f"{int(number):06d}.png",
                 depth_unit=camera.get("depth_scale", 1) / MM,
             )

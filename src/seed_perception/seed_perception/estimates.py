@@ -75,7 +75,7 @@ class CropReader:
         views = Views.aimed(camera, found.box)
         count = len(found.score)
         # With few fruit there is time to look at each several times, which settles tip against stem above all.
-        looks = int(np.clip(_CROPS_A_FRAME // max(np.count_nonzero(found.score > _LIKELY), 1), 1, len(TURNS)))
+        looks = int(np.clip(_CROPS_A_FRAME // max(int(np.sum(found.score > _LIKELY)), 1), 1, len(TURNS)))
         votes = _DETECTOR_VOTE * np.eye(len(self._mean_sizes), dtype=np.float32)[found.category]
         inputs = *turned(views.cut(rgb, camera, self.side), views.placement, looks), np.tile(votes, (looks, 1))
         parts = [

@@ -22,10 +22,12 @@ def full_figures(
         return box_figures(part, images) | pose_figures(part, size_unknown)
 
     whole, kinds = figures(outcomes), {name: figures(part) for name, part in by_category(outcomes).items()}
-    conditions = defaultdict(list)
+    conditions, shapes = defaultdict(list), defaultdict(list)
     for outcome in outcomes:
         if outcome.frame and outcome.frame.condition and outcome.label:
             conditions[outcome.frame.condition].append(outcome)
+        if outcome.frame and outcome.frame.shape_kinds and isinstance(outcome.label, LabelledFruit):
+            shapes[outcome.frame.shape_kinds[outcome.label.instance]].append(outcome)
     splits = {
         "by_visibility": _binned(outcomes, lambda fruit: 100 * fruit.visibility, (25, 50, 75, 90), "%"),
         "by_pixels_across": _binned(outcomes, lambda fruit: fruit.pixels_across, (16, 32, 64, 128), " px"),
@@ -36,6 +38,7 @@ def full_figures(
             outcomes, lambda fruit: float(np.linalg.norm(fruit.T_camera_fruit[:3, 3])), (0.2, 0.4, 0.8, 1.2), " m"
         ),
         "by_condition": dict(sorted(conditions.items())),
+        "by_shape": dict(sorted(shapes.items())),
     }
     return whole | {
         "mean_over_categories": mean_over(kinds, "ap50", "mean_add_m", "mean_add_s_m", "mean_chamfer_m"),

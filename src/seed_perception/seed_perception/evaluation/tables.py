@@ -19,6 +19,7 @@ SPLITS = {
     "by_size": "size ",
     "by_distance": "distance ",
     "by_condition": "",
+    "by_shape": "",
 }
 THRESHOLDS = {f"iou_{least}": f"IoU {least}" for least in IOU_THRESHOLDS} | {
     f"{cm}cm_{degrees}deg{suffix}": f"{cm} cm {degrees}°{note}"

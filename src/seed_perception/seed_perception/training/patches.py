@@ -85,7 +85,8 @@ class Cutter:
         order = np.random.default_rng(self._seed).permutation(len(jobs)).tolist()
         # One block, since joining pieces would need twice the room. Main memory is only taken as it is filled.
         room = int(_MEMORY_SHARE * memory_bytes(device)) // (4 * self._side**2)
-        pixels, used, labels = torch.empty(room, self._side, self._side, 4, dtype=torch.uint8, device=device), 0, []
+        pixels, used = torch.empty(room, self._side, self._side, 4, dtype=torch.uint8, device=device), 0
+        labels: list[list[Tensor]] = []
         cut = mapped(lambda job: jobs[job](np.random.default_rng([self._seed, job])), order, device)
         for part in tqdm(cut, "cutting crops", len(jobs), leave=False, mininterval=2):
             if used + len(part.pixels) > room:
