@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -26,6 +27,8 @@ from seed_perception.benchmark import SAMPLE
 from seed_perception.cli import main
 from seed_perception.crops import Views
 from seed_perception.model_folder import DETECTOR, SHIPPED
+from seed_perception.pieces import rejoined
+from seed_perception.runtime import Candidates
 from seed_perception.training.crop_batches import viewed
 from seed_perception.training.crop_losses import CropLosses
 from seed_perception.training.crop_network import Reading
@@ -194,3 +197,27 @@ def test_a_users_mesh_becomes_a_category_of_the_model(tmp_path):
     np.testing.assert_allclose(
         np.linalg.norm(vertices - vertices.clip((0, 0, -0.04), (0, 0, 0.04)), axis=1), 0.02, atol=1e-3
     )
+
+
+def test_a_long_fruit_found_in_two_pieces_is_joined_but_two_fruit_are_not(produce, detector):
+    joined, apart = [], []
+    for frame in bop.read_frames(produce):
+        rgb = read_rgb(frame.image)
+        long = [one for one in frame.fruits if one.size[2] > 2.5 * one.size.min() and one.visibility > 0.95]
+
+        def count(boxes, fruit, rgb=rgb, camera=frame.camera):
+            sure, category = np.full(2, 0.8), np.full(2, CATEGORY_NAMES.index(fruit.category))
+            found = Candidates(
+                sure, category, sure, sure, np.array(boxes), np.zeros((2, 9, 2)), np.array([fruit.size] * 2)
+            )
+            reader = detector.crop_reader
+            return len(rejoined(rgb, camera, reader, found, reader.estimate(rgb, camera, found)).score)
+
+        for fruit in long:
+            halves, along = np.array([fruit.box_xyxy] * 2), np.argmax(fruit.box_xyxy[2:] - fruit.box_xyxy[:2])
+            halves[0, along + 2] = halves[1, along] = fruit.box_xyxy[along::2].mean()
+            joined.append(count(halves, fruit) == 1)
+        apart += [count([a.box_xyxy, b.box_xyxy], a) == 2 for a, b in pairwise(long)]
+    assert min(len(joined), len(apart)) >= 5
+    assert np.mean(joined) > 0.5
+    assert all(apart)

@@ -23,7 +23,7 @@ DETECTOR_SAY, _IS_FRUIT_SAY, _CATEGORY_SAY = 0.5, 1.5, 0.5
 """A score is a product of three chances, each raised to its power here. The last two are the crop network's."""
 _DETECTOR_VOTE = 1.0
 _CROPS_AT_ONCE, _CROPS_A_FRAME = 64, 12
-_LIKELY = 0.16
+LIKELY = 0.16
 """Only candidates above this count toward a frame's crops, so that a low `min_score` changes no answer."""
 
 
@@ -71,11 +71,11 @@ class CropReader:
         inputs = {"crops": crops, "placement": placement, "votes": votes}
         return self._session.run(None, {name: inputs[name] for name in self._inputs})
 
-    def estimate(self, rgb: Array, camera: Camera, found: Candidates) -> Estimates:
+    def estimate(self, rgb: Array, camera: Camera, found: Candidates, looks: int = 0) -> Estimates:
         views = Views.aimed(camera, found.box)
         count = len(found.score)
         # With few fruit there is time to look at each several times, which settles tip against stem above all.
-        looks = int(np.clip(_CROPS_A_FRAME // max(int(np.sum(found.score > _LIKELY)), 1), 1, len(TURNS)))
+        looks = looks or int(np.clip(_CROPS_A_FRAME // max(int(np.sum(found.score > LIKELY)), 1), 1, len(TURNS)))
         votes = _DETECTOR_VOTE * np.eye(len(self._mean_sizes), dtype=np.float32)[found.category]
         inputs = *turned(views.cut(rgb, camera, self.side), views.placement, looks), np.tile(votes, (looks, 1))
         parts = [

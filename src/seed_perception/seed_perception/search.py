@@ -5,6 +5,7 @@ import numpy as np
 from fruit_core.arrays import Array
 from fruit_core.camera import Camera
 from seed_perception.estimates import DETECTOR_SAY, CropReader, Estimates, from_keypoints
+from seed_perception.pieces import rejoined
 from seed_perception.runtime import Candidates, Runtime
 from seed_perception.suppression import apart, distinct
 
@@ -22,7 +23,7 @@ def search(
     if not len(candidates.score):
         return None
     if reader:
-        return apart(reader.estimate(rgb, camera, candidates), min_score)
+        return apart(rejoined(rgb, camera, reader, candidates, reader.estimate(rgb, camera, candidates)), min_score)
     found = from_keypoints(camera, candidates)
     return found.rows(np.isfinite(found.T_camera_fruit[:, 2, 3]))
 

@@ -16,9 +16,13 @@ _SAME_CENTRE = 0.35
 def distinct(found: Candidates, min_score: float) -> Candidates:
     """The best candidate for each fruit, best first. The boxes of long fruit side by side may overlap more."""
     found = found.rows(_unsuppressed(found, found.score, min_score, _SAME_IOU_IF_LONG))
-    long = found.size.max(1) > _LONG * found.size.min(1)
+    long = is_long(found)
     kept = np.r_[np.flatnonzero(long), _unsuppressed(found, found.score * ~long, min_score, _SAME_IOU)]
     return found.rows(np.sort(kept))
+
+
+def is_long(found: Candidates) -> Array:
+    return found.size.max(1) > _LONG * found.size.min(1)
 
 
 def apart(found: Estimates, min_score: float) -> Estimates:

@@ -26,8 +26,8 @@ def full_figures(
     for outcome in outcomes:
         if outcome.frame and outcome.frame.condition and outcome.label:
             conditions[outcome.frame.condition].append(outcome)
-        if outcome.frame and outcome.frame.shape_kinds and isinstance(outcome.label, LabelledFruit):
-            shapes[outcome.frame.shape_kinds[outcome.label.instance]].append(outcome)
+        if outcome.frame and outcome.frame.shape_kinds and outcome.label and outcome.label.fruit:
+            shapes[outcome.frame.shape_kinds[outcome.label.fruit.instance]].append(outcome)
     splits = {
         "by_visibility": _binned(outcomes, lambda fruit: 100 * fruit.visibility, (25, 50, 75, 90), "%"),
         "by_pixels_across": _binned(outcomes, lambda fruit: fruit.pixels_across, (16, 32, 64, 128), " px"),
