@@ -79,7 +79,7 @@ def test_a_ball_off_the_axis_of_any_camera_is_round_and_in_place_in_its_crop(cam
     outline, image = camera.project(cone), np.zeros((camera.height, camera.width, 3), np.uint8)
     cv2.fillPoly(image, [np.rint(16 * outline).astype(np.int32)], (255,) * 3, shift=4)
     views = Views.aimed(camera, np.r_[outline.min(0), outline.max(0)][None] + 0.5)
-    points = (np.argwhere(views.cut(image, camera, 96)[0, ..., 0] > 127) + 0.5) / 96 - 0.5
+    points = (np.argwhere(views.cut(image, camera, 96)[0, ..., 0] > 127)[:, ::-1] + 0.5) / 96 - 0.5
     np.testing.assert_allclose(points.mean(0), views.points(cone.mean(0)[None, None])[0, 0], atol=0.005)
     np.testing.assert_allclose(2 * np.sqrt(np.linalg.eigvalsh(np.cov(points.T))) * views.span, 0.08, rtol=0.035)
 

@@ -11,7 +11,7 @@ from seed_perception.suppression import is_long
 
 _WIDEST_GAP, _MOST_PAIRS = 0.6, 24
 _COVERED, _SCORE_KEPT = 0.65, 0.6
-_PIXELS = (np.stack(np.mgrid[:MASK_SIDE:2, :MASK_SIDE:2][::-1], axis=-1).reshape(1, -1, 2) + 0.5) / MASK_SIDE - 0.5
+_PIXELS = (np.dstack(np.meshgrid(*[np.arange(0, MASK_SIDE, 2)] * 2)).reshape(1, -1, 2) + 0.5) / MASK_SIDE - 0.5
 
 
 def rejoined(rgb: Array, camera: Camera, reader: CropReader, candidates: Candidates, found: Estimates) -> Estimates:
