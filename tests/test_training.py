@@ -163,8 +163,9 @@ def test_training_refuses_a_folder_in_use(scenes, tmp_path, capsys):
     assert "not empty" in capsys.readouterr().err
 
 
-def test_bench_reports_milliseconds_beside_the_ratio(tmp_path):
-    bench = report(tmp_path, "bench", "--rounds", 1)
+def test_bench_reports_milliseconds_beside_the_ratio(tmp_path, scenes):
+    bench = report(tmp_path, "bench", "--rounds", 1, "--sweep", scenes)
     assert bench["image"] == "800x600"
     assert 10 <= bench["fruit"] <= 14
     assert bench["ratio"] == pytest.approx(bench["paper_network_ms"] / bench["image_to_poses_ms"])
+    assert bench["tracking_ratio"] == pytest.approx(bench["paper_network_ms"] / bench["with_depth_and_tracking_ms"])

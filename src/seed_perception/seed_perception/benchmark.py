@@ -9,8 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from fruit_core import bop
+from fruit_core.catalogue import read_catalogue
 from fruit_core.categories import CATEGORIES
 from fruit_core.images import read_photo
+from seed_perception import Tracker
 from seed_perception.detector import Detector
 from seed_perception.estimates import CropReader
 from seed_perception.model_folder import CROPS, DETECTOR
@@ -18,10 +21,12 @@ from seed_perception.presets import CROP_PRESETS, PRESETS
 from seed_perception.runtime import Runtime, fit_input
 
 SAMPLE = Path(__file__).with_name("sample.jpg")
-_FRAMES_A_ROUND, _CROPS_A_CALL = 10, 12
+_FRAMES_A_ROUND, _CROPS_A_CALL, _MOST_SWEPT = 10, 12, 40
 
 
-def benchmark(detector: Detector, image: Path, rounds: int, provider: str, crops: bool = False) -> dict[str, Any]:
+def benchmark(
+    detector: Detector, image: Path, rounds: int, provider: str, crops: bool = False, sweep: Path | None = None
+) -> dict[str, Any]:
     rgb, camera = read_photo(image)
     paper = _paper_detector(provider, detector.runtime.threads)
     paper_input, our_input = fit_input(rgb, PRESETS["paper"].input_pixels), fit_input(rgb, detector.input_pixels)
@@ -35,6 +40,8 @@ def benchmark(detector: Detector, image: Path, rounds: int, provider: str, crops
         paper_reader = _paper_crop_reader(provider, detector.runtime.threads)
         contenders["paper_crop_ms"] = _reading(paper_reader, len(CATEGORIES)), 1, _CROPS_A_CALL
         contenders["crop_ms"] = _reading(detector.crop_reader, len(detector.categories)), _FRAMES_A_ROUND, _CROPS_A_CALL
+    if sweep:
+        contenders["with_depth_and_tracking_ms"] = _tracking(detector, sweep)
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds + 1):
         for name, (call, count, items) in contenders.items():
@@ -49,7 +56,24 @@ def benchmark(detector: Detector, image: Path, rounds: int, provider: str, crops
         **medians,
         "ratio": medians["paper_network_ms"] / medians["image_to_poses_ms"],
         **({"crop_ratio": medians["paper_crop_ms"] / medians["crop_ms"]} if "crop_ms" in medians else {}),
+        **({"tracking_ratio": medians["paper_network_ms"] / medians["with_depth_and_tracking_ms"]} if sweep else {}),
     }
+
+
+def _tracking(detector: Detector, sweep: Path) -> tuple[Callable[[], object], int, int]:
+    """A pass through the first scene of a generated data set, with sensor noise, as video."""
+    from seed_perception.evaluation.inputs import Input, Rig
+
+    frames = bop.read_scene(bop.scene_folders(sweep)[0], read_catalogue(sweep))[:_MOST_SWEPT]
+    rigs = [Rig(frame, Input("rgbd"), True) for frame in frames]
+    views = [(*rig.expose(), frame.camera, rig.T_world_camera) for rig, frame in zip(rigs, frames, strict=True)]
+
+    def track() -> None:
+        tracker = Tracker(detector)
+        for index, (rgb, depth, camera, T_world_camera) in enumerate(views):
+            tracker.update(detector.detect(rgb, camera, depth), camera, T_world_camera, index / 30, depth)
+
+    return track, 1, len(views)
 
 
 def _reading(reader: CropReader, categories: int) -> Callable[[], object]:

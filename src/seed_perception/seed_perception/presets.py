@@ -22,7 +22,7 @@ class Preset:
 
 
 PRESETS = {
-    "fast": Preset("mobilenetv4_conv_small.e2400_r224_in1k", 8, (28,), 640 * 480, (256, 256), False, 8, 0.3, 2e-3),
+    "fast": Preset("mobilenetv4_conv_small.e2400_r224_in1k", 8, (28,), 576 * 416, (256, 256), False, 8, 0.3, 2e-3),
     "paper": Preset("darknet19", 32, (16, 26, 40, 64, 120), 800 * 608, (), True, 1, 1.0, 3e-4),
 }
 

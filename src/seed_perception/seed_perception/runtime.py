@@ -47,7 +47,12 @@ def open_session(path: Path, provider: str, threads: int) -> onnxruntime.Inferen
     if not path.is_file():
         raise InputError(f"{path}: no such file; `seed-perception export {path.parent}` makes it")
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads or min(len(os.sched_getaffinity(0)), _MOST_THREADS)
+    cores = sorted(os.sched_getaffinity(0))
+    options.intra_op_num_threads = threads = threads or min(len(cores), _MOST_THREADS)
+    if 1 < threads <= len(cores):
+        # A woken worker can stay on its caller's core for seconds, at a third of the speed. One core is kept from it.
+        others = ",".join(str(core + 1) for core in cores[1:])
+        options.add_session_config_entry("session.intra_op_thread_affinities", ";".join([others] * (threads - 1)))
     # Idle workers would otherwise spin on the cores that decoding and other nodes need.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     options.log_severity_level = 3
