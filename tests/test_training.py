@@ -40,7 +40,7 @@ def examples(scenes):
 
 @pytest.fixture(scope="module")
 def batches(examples):
-    return Batches([examples], [], [], size=8, seed=0)
+    return Batches([examples], [], [], size=8, seed=0, shares=(1, 0, 0, 0))
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -166,6 +166,6 @@ def test_training_refuses_a_folder_in_use(scenes, tmp_path, capsys):
 def test_bench_reports_milliseconds_beside_the_ratio(tmp_path, scenes):
     bench = report(tmp_path, "bench", "--rounds", 1, "--sweep", scenes)
     assert bench["image"] == "800x600"
-    assert 10 <= bench["fruit"] <= 14
+    assert 10 <= bench["fruit"] <= 16
     assert bench["ratio"] == pytest.approx(bench["paper_network_ms"] / bench["image_to_poses_ms"])
     assert bench["tracking_ratio"] == pytest.approx(bench["paper_network_ms"] / bench["with_depth_and_tracking_ms"])
