@@ -50,10 +50,21 @@ dependencies:
       - trimesh==5.2.6
       - jinja2==3.1.6
       - matplotlib==3.11.2
+      - viser==1.1.1
+      # To plan for the arm, drive it and simulate it
+      - frankik==1.0.1
+      - franky-control==2.0.0
+      - franky-sim==1.0.4
+      - mujoco==4.2.0
+      - pin==4.1.0
+      - roboplan-core==0.7.0
+      - roboplan-rrt==0.7.0
+      - roboplan-toppra==0.7.0
       # To render without Gazebo, and to edit textures
       - google-genai==3.12.0
       - mitsuba==3.9.1
       - moderngl==5.13.0
+      - ray==2.61.0
       # To train
       - onnx==1.24.0
       - onnxscript==0.7.2
@@ -66,6 +77,10 @@ dependencies:
       - psutil==7.2.2
       - pycocotools==2.0.11
       - pytest==9.2.0
+      - pytest-xdist==3.9.0
       - ruff==0.17.8
       - types-PyYAML==6.0.12.20261230
       - types-tqdm==4.70.0.20261227
+# Installed without what they declare: the Orbbec SDK asks for NumPy 1 and desktop libraries, which only its examples use.
+pip-alone:
+    - pyorbbecsdk2==2.1.2

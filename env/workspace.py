@@ -46,10 +46,10 @@ def prepare() -> dict[str, str]:
         )
     HOME.mkdir(parents=True, exist_ok=True)
     (HOME / "COLCON_IGNORE").touch()
-    conda, pip = _pinned("  - "), _pinned("      - ")
+    conda, pip, alone = _pinned("  - "), _pinned("      - "), _pinned("    - ")
     steps: list[tuple[str, object, Callable[[], None]]] = [
         ("Installing Python, Gazebo, PyTorch and compilers", (conda, HOME), lambda: _install_conda(conda)),
-        ("Installing ROS 2 and Python packages", pip, lambda: _install_pip(pip)),
+        ("Installing ROS 2 and Python packages", (pip, alone), lambda: _install_pip(pip, alone)),
         ("Building the messages", [_contents(folder, "**/*.*") for folder in _MESSAGES], _build_interfaces),
         ("Building the workspace", _workspace_inputs(), _build_workspace),
     ]
@@ -158,18 +158,12 @@ def _install_conda(packages: list[str]) -> None:
     _call(_micromamba(), "create", "--yes", "--root-prefix", HOME / "mamba", "--prefix", PREFIX, *channel, *packages)
 
 
-def _install_pip(packages: list[str]) -> None:
+def _install_pip(packages: list[str], alone: list[str]) -> None:
     env = {**_shell(), "_ROS_WHEELS_BOOTSTRAP_COMPLETE": "1"}
-    _call(
-        PREFIX / "bin/python",
-        "-m",
-        "pip",
-        "install",
-        "--no-warn-script-location",
-        "--root-user-action=ignore",
-        *packages,
-        env=env,
-    )
+    # Python compiles the few modules that are used when they are first imported.
+    options = ("--no-compile", "--no-warn-script-location", "--root-user-action=ignore")
+    for selection in (packages, ["--no-deps", *alone]):
+        _call(PREFIX / "bin/python", "-m", "pip", "install", *options, *selection, env=env)
     # The wheels' CMake files name the Python of the machine that built them.
     for path in PREFIX.glob("share/**/*.cmake"):
         if b"/opt/python/cp311-cp311" in (text := path.read_bytes()):

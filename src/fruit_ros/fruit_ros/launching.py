@@ -9,14 +9,14 @@ from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-from fruit_ros.graphs import read_graph
+from fruit_ros.graphs import choose, read_graph
 
 
 def describe(package: str, graph: str) -> LaunchDescription:
     nodes = read_graph(package, graph)
     arguments = {"namespace": "Goes before every node and topic name", "params_file": "A file of further parameters"}
     for node in nodes:
-        arguments |= node.arguments
+        arguments |= node.switches | node.arguments
 
     def start(context: LaunchContext) -> list[Action]:
         # An argument left empty leaves the parameter to the files.
@@ -27,7 +27,7 @@ def describe(package: str, graph: str) -> LaunchDescription:
             for name in given.keys() - arguments
             for guess in get_close_matches(name, arguments, 1, 0.8)
         ]
-        for node in nodes:
+        for node in choose(nodes, given):
             overrides = {name: _value(name, given[name]) for name in node.arguments if name in given}
             actions.append(
                 Node(
@@ -35,7 +35,7 @@ def describe(package: str, graph: str) -> LaunchDescription:
                     executable=node.executable,
                     name=node.name,
                     namespace=given.get("namespace"),
-                    parameters=[node.parameters, *files, overrides],
+                    parameters=[*filter(None, [node.parameters, node.values]), *files, overrides],
                     output="screen",
                     on_exit=Shutdown(),
                 )

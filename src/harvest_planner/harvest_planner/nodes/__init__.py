@@ -1,0 +1,1 @@
+"""The modules that speak ROS: nodes, and clients of them."""

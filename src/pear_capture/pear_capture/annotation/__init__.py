@@ -1,0 +1,1 @@
+"""Pose labels from posed images, with no clicking."""
