@@ -76,6 +76,7 @@ def _label(args: argparse.Namespace) -> dict[str, Any]:
 
 def _train(args: argparse.Namespace) -> dict[str, Any]:
     with needs_training_packages():
+        from seed_perception.training import team
         from seed_perception.training.plan import Plan
         from seed_perception.training.trainer import train
 
@@ -100,8 +101,11 @@ def _train(args: argparse.Namespace) -> dict[str, Any]:
         teacher=args.teacher,
     )
     report = train(plan, args.out, args.device)
-    print(f"Trained and exported. Use it with --model {args.out}")
-    return {"model": str(args.out), **report}
+    if team.LEADS:
+        print(f"Trained and exported. Use it with --model {args.out}")
+    else:
+        args.json = None
+    return {"model": str(args.out), "processes": team.SIZE, **report}
 
 
 def _export(args: argparse.Namespace) -> dict[str, Any]:

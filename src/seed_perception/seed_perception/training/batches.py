@@ -16,6 +16,7 @@ from fruit_core.arrays import Array
 from fruit_core.images import resize
 from seed_perception.crops import OUTSIDE
 from seed_perception.keypoints import MIRRORED
+from seed_perception.training import team
 from seed_perception.training.collage import collage
 from seed_perception.training.examples import Example, Labels
 from seed_perception.training.image_cache import fruit_mask, load
@@ -46,7 +47,7 @@ class Batches:
     shares: tuple[float, ...] = SHARES
 
     def __getitem__(self, step: int) -> Batch:
-        rng = np.random.default_rng([self.seed, step])
+        rng = np.random.default_rng([self.seed, step, team.RANK])
         # Now and then, fewer and larger images teach close-ups.
         side = _LARGE_SIDE if step % _LARGE_EVERY == 0 else _SIDE
         count = max(2, self.size * _SIDE**2 // side**2)

@@ -27,6 +27,7 @@ from seed_perception.crops import Views
 from seed_perception.keypoints import facing
 from seed_perception.runtime import Runtime
 from seed_perception.suppression import distinct
+from seed_perception.training import team
 from seed_perception.training.photometric import degrade
 from seed_perception.training.workers import mapped, memory_bytes
 
@@ -78,6 +79,8 @@ class Cutter:
 
     def gather(self, scenes: Sequence[Path], photos: Sequence[tuple[Photo, bool]], device: torch.device) -> Patches:
         """`photos` are each paired with whether all their fruit is labelled. Stops short if memory would run out."""
+        # Under torchrun the scenes are shared out, so that the processes' memories add up.
+        scenes = scenes[team.RANK % max(len(scenes), 1) :: team.SIZE]
         jobs: list[Callable[[Generator], Patches]] = [partial(self._scene, scene) for scene in scenes]
         jobs += [
             partial(self._photos, photos[at : at + _PHOTOS_AT_ONCE]) for at in range(0, len(photos), _PHOTOS_AT_ONCE)
@@ -87,8 +90,8 @@ class Cutter:
         room = int(_MEMORY_SHARE * memory_bytes(device)) // (4 * self._side**2)
         pixels, used = torch.empty(room, self._side, self._side, 4, dtype=torch.uint8, device=device), 0
         labels: list[list[Tensor]] = []
-        cut = mapped(lambda job: jobs[job](np.random.default_rng([self._seed, job])), order, device)
-        for part in tqdm(cut, "cutting crops", len(jobs), leave=False, mininterval=2):
+        cut = mapped(lambda job: jobs[job](np.random.default_rng([self._seed, job, team.RANK])), order, device)
+        for part in tqdm(cut, "cutting crops", len(jobs), leave=False, mininterval=2, disable=not team.LEADS):
             if used + len(part.pixels) > room:
                 tqdm.write(f"Crops fill a third of the memory, so {len(labels) / len(jobs):.0%} of the data is used")
                 break

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from seed_perception.training import team
 from seed_perception.training.weights import own_state, read_tensors, write_tensors
 
 Losses = Callable[[Any, Any], dict[str, Tensor]]
@@ -39,6 +40,7 @@ class Session:
 
     def __init__(self, network: nn.Module, losses: Losses, rate: float, budget: Budget, seed: int = 0) -> None:
         self._network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        team.follow(*own_state(network).values())
         self.average = copy.deepcopy(network).eval()
         self.done, self.seconds = 0, 0.0
         self._losses, self._budget, self._seed = losses, budget, seed
@@ -65,36 +67,39 @@ class Session:
         self, batches: Callable[[range], Iterable[Any]], checkpoint: Path, save: Callable[[Any], None]
     ) -> dict[str, float]:
         """Carry on from `checkpoint`, calling `save` with the model now and then. Returns each loss's recent mean."""
+        team.fetch(checkpoint)
         if checkpoint.exists():
             self._restore(read_tensors(checkpoint))
         recent: dict[str, Tensor] = {}
         started, saved = time.monotonic() - self.seconds, self.seconds
         steps = range(self.done, self._budget.steps if self.progress < 1 else 0)
         total = None if math.isfinite(self._budget.seconds) else self._budget.steps
-        with tqdm(initial=self.done, total=total, unit="step", mininterval=2, smoothing=0.02) as bar:
+        with tqdm(
+            initial=self.done, total=total, unit="step", mininterval=2, smoothing=0.02, disable=not team.LEADS
+        ) as bar:
             for batch in batches(steps):
                 recent = {name: recent.get(name, loss).lerp(loss, 0.02) for name, loss in self.step(batch).items()}
-                self.seconds = time.monotonic() - started
+                # The clock sets the learning rate and the end, so all go by one.
+                self.seconds = team.leaders(time.monotonic() - started)
                 if bar.update():
                     bar.set_postfix({name: loss.item() for name, loss in recent.items()}, refresh=False)
                 if self.progress >= 1:
                     break
                 if self.seconds - saved > _CHECKPOINT_SECONDS:
-                    write_tensors(checkpoint, self._state())
-                    save(self.average)
+                    self._save(checkpoint, save)
                     saved = self.seconds
-        write_tensors(checkpoint, self._state())
-        save(self.average)
+        self._save(checkpoint, save)
         return {name: loss.item() for name, loss in recent.items()}
 
     def step(self, batch: Any) -> dict[str, Tensor]:
-        torch.manual_seed(self._seed * 2**32 + self.done)
+        torch.manual_seed(self._seed * 2**32 + self.done * team.SIZE + team.RANK)
         warm_up = min(1, max((self.done + 1) / _WARM_UP_STEPS, 10 * (self.progress + 1 / self._budget.steps)))
         for group in self._optimiser.param_groups:
             group["lr"] = group["peak"] * warm_up * (0.505 + 0.495 * math.cos(math.pi * self.progress))
         losses = self._losses(self._network, batch)
         self._optimiser.zero_grad()
         torch.stack(list(losses.values())).sum().backward()
+        team.average_step(self._network)
         # The fused optimiser skips a bad step by itself, so that a GPU is not waited for.
         spoilt = ~nn.utils.clip_grad_norm_(self._network.parameters(), 10).isfinite()
         self._optimiser.found_inf = spoilt.float()  # type: ignore[attr-defined]
@@ -102,6 +107,11 @@ class Session:
         self.done += 1
         torch._foreach_lerp_(self._means, self._values, max(0.003, 10 / (self.done + 9)))
         return {name: loss.detach() for name, loss in losses.items()}
+
+    def _save(self, checkpoint: Path, save: Callable[[Any], None]) -> None:
+        if team.LEADS:
+            write_tensors(checkpoint, self._state())
+            save(self.average)
 
     def _state(self) -> dict[str, Tensor]:
         tensors = own_state(self._both()) | {"done": torch.tensor(self.done), "seconds": torch.tensor(self.seconds)}

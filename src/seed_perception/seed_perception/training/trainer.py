@@ -16,6 +16,7 @@ from fruit_core.errors import InputError, blame
 from fruit_core.files import claim_resumable, read_json
 from seed_perception.model_folder import CROPS, DETECTOR, FORMAT_VERSION, ModelInfo
 from seed_perception.presets import CROP_PRESETS, PRESETS
+from seed_perception.training import team
 from seed_perception.training.backbones import MobileNetTrunk
 from seed_perception.training.batches import FINE_TUNING_SHARES, SHARES, Batches
 from seed_perception.training.crop_batches import CropBatches
@@ -41,7 +42,12 @@ _PHOTO_COPIES = 2
 
 def train(plan: Plan, out: Path, device_name: str = "auto") -> dict[str, Any]:
     """Train into the model folder `out`, or carry on from its checkpoints, and export. Returns a report."""
-    device, start = _device(device_name), ModelInfo.read(plan.init) if plan.init else None
+    with team.joined(device := _device(device_name), out) as folder:
+        return _train_both(plan, folder, device)
+
+
+def _train_both(plan: Plan, out: Path, device: torch.device) -> dict[str, Any]:
+    start = ModelInfo.read(plan.init) if plan.init else None
     info = _outcome(plan, start)
     settings = {field.name: str(value) for field in fields(plan) if (value := getattr(plan, field.name)) is not None}
     claim_resumable(out / _RECORD, {"format_version": FORMAT_VERSION, **settings})
@@ -116,7 +122,7 @@ def _train_detector(plan: Plan, out: Path, device: torch.device) -> dict[str, An
         out / _CHECKPOINT,
         lambda average: write_tensors(out / DETECTOR.weights, own_state(average)),
     )
-    return _report(session, recent, export_detector(load_detector(out), out / DETECTOR.onnx))
+    return _finish(session, recent, lambda: export_detector(load_detector(out), out / DETECTOR.onnx))
 
 
 def _train_crops(plan: Plan, out: Path, device: torch.device) -> dict[str, Any]:
@@ -131,6 +137,7 @@ def _train_crops(plan: Plan, out: Path, device: torch.device) -> dict[str, Any]:
     photos = [
         (photo, not one.ripe_only) for one in plan.photo_sets * _PHOTO_COPIES + plan.fruitless for photo in one.photos
     ]
+    team.fetch(out / DETECTOR.onnx)
     cutter = Cutter(network.preset.side, plan.catalogue, out / DETECTOR.onnx, plan.seed)
     patches = cutter.gather(list(chain(*plan.scenes)), photos, device)
     report: dict[str, Any] = {"patches": len(patches.category)}
@@ -144,7 +151,7 @@ def _train_crops(plan: Plan, out: Path, device: torch.device) -> dict[str, Any]:
     recent = session.run(
         iter, out / _CROP_CHECKPOINT, lambda average: write_tensors(out / CROPS.weights, own_state(average))
     )
-    return report | _report(session, recent, export_crops(load_crop_network(out), out / CROPS.onnx))
+    return report | _finish(session, recent, lambda: export_crops(load_crop_network(out), out / CROPS.onnx))
 
 
 def _session(plan: Plan, network: Network | CropNetwork, losses: Callable, device: torch.device) -> Session:
@@ -156,7 +163,8 @@ def _session(plan: Plan, network: Network | CropNetwork, losses: Callable, devic
     return Session(network, losses, rate, plan.budget, plan.seed)
 
 
-def _report(session: Session, losses: dict[str, float], difference: float) -> dict[str, Any]:
+def _finish(session: Session, losses: dict[str, float], export: Callable[[], float]) -> dict[str, Any]:
+    difference = export() if team.LEADS else None
     return {"steps": session.done, "seconds": session.seconds, "losses": losses, "difference_from_pytorch": difference}
 
 

@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 import cv2
 import torch
 
+from seed_perception.training import team
+
 MOST_WORKERS = 12
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -14,7 +16,8 @@ _Result = TypeVar("_Result")
 
 def worker_count(device: torch.device) -> int:
     # On a CPU, loading in step is quicker than competing with the network for cores.
-    return 0 if device.type == "cpu" else min(len(os.sched_getaffinity(0)) - 1, MOST_WORKERS)
+    cores = len(os.sched_getaffinity(0)) // team.LOCAL_SIZE
+    return 0 if device.type == "cpu" else min(max(cores - 1, 0), MOST_WORKERS)
 
 
 def mapped(function: Callable[[_Item], _Result], items: Sequence[_Item], device: torch.device) -> Iterable[_Result]:
@@ -29,6 +32,7 @@ def mapped(function: Callable[[_Item], _Result], items: Sequence[_Item], device:
 
 
 def memory_bytes(device: torch.device) -> int:
+    """This process's share."""
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // team.LOCAL_SIZE
