@@ -20,7 +20,7 @@ from fruit_core.errors import InputError, blame
 from fruit_core.files import claim_file
 from fruit_core.own_category import OwnMesh
 from straw6d_sim.gazebo import GazeboError
-from straw6d_sim.generator import DEFAULT_JOBS, bare_frame_rate, generate
+from straw6d_sim.generator import bare_frame_rate, generate
 from straw6d_sim.labels import label_view
 from straw6d_sim.layouts import make_scene
 from straw6d_sim.options import add_recipe_options, attach_axes, read_recipe, read_renderer
@@ -43,7 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     add_recipe_options(command, scenes="24, or a whole test set", views="80, or 10 of produce")
     command.add_argument("--point-clouds", action="store_true", help="also save a coloured PLY for each frame")
     command.add_argument("--lean", action="store_true", help="save only what training reads: no depth, masks or meshes")
-    command.add_argument("--jobs", type=number(int, 1, 256), default=DEFAULT_JOBS, help="scenes at a time")
+    command.add_argument("--jobs", type=number(int, 1, 4096), help="scenes at a time (default: to suit the cores)")
+    command.add_argument("--ray", metavar="ADDRESS", help="render on this running Ray cluster: HOST:PORT, or auto")
     command.add_argument("--compare", action="store_true", help="then time Gazebo alone on the same scenes")
 
     command = add_command(commands, "preview", _preview, "Save one picture of what generate would render.")
@@ -70,8 +71,10 @@ def _generate(args: argparse.Namespace) -> dict[str, Any]:
     recipe, (renderer, samples) = read_recipe(args), read_renderer(args)
     if args.compare and renderer != "gazebo":
         raise InputError("--compare needs --renderer gazebo")
+    if args.compare and args.ray:
+        raise InputError("--compare times this machine alone; leave out --ray")
     scenes, started = args.scenes or PRESETS[args.preset].scenes, time.monotonic()
-    rendered = generate(args.out, recipe, scenes, args.point_clouds, args.jobs, renderer, args.lean, samples)
+    rendered = generate(args.out, recipe, scenes, args.point_clouds, args.jobs, renderer, args.lean, samples, args.ray)
     rate = len(rendered) * recipe.views / (time.monotonic() - started)
     report = {"out": str(args.out), "scenes": scenes, "scenes_rendered": len(rendered), "frames_per_second": rate}
     if args.compare and rendered:

@@ -4,7 +4,9 @@ import multiprocessing
 import os
 import signal
 import time
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from contextlib import AbstractContextManager, closing, nullcontext
 from itertools import islice
 from pathlib import Path
 
@@ -12,20 +14,18 @@ import cv2
 from tqdm import tqdm
 
 from fruit_core import bop
-from fruit_core.bop_writer import SceneWriter
 from fruit_core.catalogue import write_catalogue
-from fruit_core.files import claim_resumable, write_json
+from fruit_core.errors import InputError
+from fruit_core.files import claim_resumable
 from fruit_core.processes import die_with_parent
-from straw6d_sim.gazebo import Gazebo, GazeboError
-from straw6d_sim.labels import label_view
+from straw6d_sim.gazebo import Gazebo
 from straw6d_sim.layouts import make_scene
 from straw6d_sim.recipe import Recipe
-from straw6d_sim.renderers import SAMPLES, open_renderer
+from straw6d_sim.renderers import SAMPLES
+from straw6d_sim.scene_order import SceneOrder
 
 # One more than the cores, since each server idles while it loads and between frames. Each takes about 0.7 GB.
-DEFAULT_JOBS = min(len(os.sched_getaffinity(0)) + 1, 8)
-SPLITS = "splits"
-_ATTEMPTS = 3
+_LOCAL_JOBS = min(len(os.sched_getaffinity(0)) + 1, 8)
 _BARE_VIEWS, _BARE_FRAMES = 3, 8
 
 
@@ -34,37 +34,29 @@ def generate(
     recipe: Recipe,
     scenes: int,
     point_clouds: bool = False,
-    jobs: int = DEFAULT_JOBS,
+    jobs: int | None = None,
     renderer: str = "gazebo",
     lean: bool = False,
     samples: int = SAMPLES,
+    cluster: str | None = None,
 ) -> list[int]:
-    """Bring `root` up to `scenes` scenes, and return those that had to be rendered."""
+    """Bring `root` up to `scenes` scenes, and return those that had to be rendered. `cluster` is a Ray address."""
     settings = recipe.settings() | {
         "point_clouds": point_clouds,
         "renderer": None if renderer == "gazebo" else renderer,
         "samples": samples if renderer == "mitsuba" else None,
         "lean": lean or None,
     }
-    claim_resumable(root / bop.MANIFEST, {"format_version": bop.FORMAT_VERSION, "simulated": True, **settings})
-    write_catalogue(root, recipe.catalogue())
-    missing = [index for index in range(scenes) if not bop.scene_folder(root, index).exists()]
-    waiting = iter(missing)
-    running: set[Future[None]] = set()
-    with (
-        tqdm(
-            total=scenes * recipe.views, initial=(scenes - len(missing)) * recipe.views, unit="frame", smoothing=0
-        ) as bar,
-        ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker) as pool,
-    ):
-        # Nothing is queued ahead, so that an interrupt doesn't wait for it.
-        while running := running | {
-            pool.submit(_render_scene, root, recipe, index, point_clouds, renderer, lean, samples)
-            for index in islice(waiting, jobs - len(running))
-        }:
-            done, running = wait(running, return_when=FIRST_COMPLETED)
-            for future in done:
-                future.result()
+    with _workers(cluster) as render:
+        claim_resumable(root / bop.MANIFEST, {"format_version": bop.FORMAT_VERSION, "simulated": True, **settings})
+        write_catalogue(root, recipe.catalogue())
+        missing = [index for index in range(scenes) if not bop.scene_folder(root, index).exists()]
+        order, there = SceneOrder(recipe, point_clouds, renderer, lean, samples), scenes - len(missing)
+        with (
+            tqdm(total=scenes * recipe.views, initial=there * recipe.views, unit="frame", smoothing=0) as bar,
+            closing(render(root, order, missing, jobs)) as rendered,
+        ):
+            for _ in rendered:
                 bar.update(recipe.views)
     return missing
 
@@ -83,33 +75,42 @@ def bare_frame_rate(recipe: Recipe, scenes: list[int]) -> float:
     return len(seconds) / sum(seconds)
 
 
+def _workers(cluster: str | None) -> AbstractContextManager[Callable[..., Generator[None]]]:
+    if cluster is None:
+        return nullcontext(_render_here)
+    try:
+        from straw6d_sim.cluster import connected
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"--ray needs {error.name}: use ./run, or install fruitpose with its `cluster` extra"
+        ) from error
+    return connected(cluster)
+
+
+def _render_here(root: Path, order: SceneOrder, scenes: Sequence[int], jobs: int | None) -> Generator[None]:
+    """Yields as each scene is finished."""
+    jobs, waiting = jobs or _LOCAL_JOBS, iter(scenes)
+    running: set[Future[None]] = set()
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker) as pool:
+        # Nothing is queued ahead, so that an interrupt doesn't wait for it.
+        while running := running | {
+            pool.submit(_render_scene, root, order, index) for index in islice(waiting, jobs - len(running))
+        }:
+            done, running = wait(running, return_when=FIRST_COMPLETED)
+            for future in done:
+                yield future.result()
+
+
 def _start_worker() -> None:
     die_with_parent()
     cv2.setNumThreads(1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
-def _render_scene(
-    root: Path, recipe: Recipe, index: int, point_clouds: bool, renderer: str, lean: bool, samples: int
-) -> None:
+def _render_scene(root: Path, order: SceneOrder, index: int) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        scene = make_scene(recipe, index)
-        names = [category.name for category in recipe.catalogue()]
-        meshes = {number: fruit.body.mesh for number, fruit in enumerate(scene.fruits) if fruit.off_lattice}
-        if scene.splits:
-            (root / SPLITS).mkdir(exist_ok=True)
-            write_json(root / SPLITS / f"{index:06d}.json", scene.splits)
-        for attempt in range(1, _ATTEMPTS + 1):
-            try:
-                writer = SceneWriter(bop.scene_folder(root, index), point_clouds, lean, names, meshes)
-                with open_renderer(renderer, scene, samples) as camera:
-                    for view in scene.views:
-                        writer.add(label_view(scene, view, *camera.render(view)))
-                return writer.finish()
-            except GazeboError:
-                if attempt == _ATTEMPTS:
-                    raise
+        order.render(root, index)
     finally:
         # An idle worker would answer Ctrl-C with a traceback.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
