@@ -99,7 +99,8 @@ def _shell() -> dict[str, str]:
     kept["PATH"] = ":".join(
         folder for folder in folders if folder not in sourced and not folder.startswith("/opt/ros/")
     )
-    return {**kept, "PYTHONNOUSERSITE": "1"}
+    # ONNX Runtime reports to Microsoft unless told not to.
+    return {"ORT_DISABLE_TELEMETRY": "1", **kept, "PYTHONNOUSERSITE": "1"}
 
 
 def _over_shell(activated: dict[str, str]) -> dict[str, str]:
