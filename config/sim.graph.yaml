@@ -6,6 +6,8 @@
   arguments:
     gui: true opens the Gazebo window
     seed: Chooses the scene
+    scene: plants, object, board or row
+    category: The fruit of scene:=object
     layout: bed, table-top or loose
     sweep: true moves the camera along the row
     carried: true when an arm publishes camera/pose and the camera's TF

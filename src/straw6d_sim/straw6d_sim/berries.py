@@ -65,14 +65,14 @@ class Berries:
         if (np.linalg.norm(self._taken[:, :3] - centre, axis=1) < self._taken[:, 3] + radius).any():
             return None
         self._taken = np.vstack([self._taken, [*centre, radius]])
-        self.placed.append(self._fruit(berry, rigid(frame_along(axis, self._rng.normal(size=3)), centre), calyx))
+        self.placed.append(self.fruit(berry, rigid(frame_along(axis, self._rng.normal(size=3)), centre), calyx))
         return self.placed[-1]
 
     def loose(self, calyx: bool) -> SceneFruit:
         """A new berry at the origin, for the caller to place."""
-        return self._fruit(self.grow(), np.eye(4), calyx)
+        return self.fruit(self.grow(), np.eye(4), calyx)
 
-    def _fruit(self, berry: Berry, T_world_fruit: Array, calyx: bool) -> SceneFruit:
+    def fruit(self, berry: Berry, T_world_fruit: Array, calyx: bool) -> SceneFruit:
         body = Part(berry.mesh, self._material, T_world_fruit)
         sepals = Part(self._foliage.calyx(berry.mesh), self._foliage.material, T_world_fruit) if calyx else None
         return SceneFruit("strawberry", berry.ripeness, berry.size, berry.lattice, body, sepals)

@@ -40,9 +40,10 @@ class Foliage:
 
     def stalk(self, controls: list[Array], radius: float) -> Mesh:
         """A tube along the cubic Bézier curve through four control points."""
-        t = np.linspace(0, 1, 7)[:, None]
-        path = np.hstack([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3]) @ np.array(controls)
-        return self._atlas.wrap(Mesh.tube(path, radius, sides=3), _STEMS[self._rng.random() < 0.25])
+        return self.stalk_along(bezier(controls), radius)
+
+    def stalk_along(self, path: Array, radius: float, sides: int = 3) -> Mesh:
+        return self._atlas.wrap(Mesh.tube(path, radius, sides), _STEMS[self._rng.random() < 0.25])
 
     def leaf(self, length: float, sunlit: float) -> Mesh:
         """Three toothed leaflets that meet at the origin, point along +y and face +z."""
@@ -113,6 +114,11 @@ class Foliage:
         veins = np.maximum(np.exp(-(((phase - 0.5) / 0.07) ** 2)), np.exp(-((across / 0.012) ** 2)))
         quilted = self._mottled(colour, 0.07, 6) * (1 + rng.uniform(0.02, 0.1) * np.sin(2 * np.pi * phase))[..., None]
         return mix(quilted, colour * rng.choice([0.6, 1.45]), 0.6 * veins)
+
+
+def bezier(controls: list[Array], count: int = 7) -> Array:
+    t = np.linspace(0, 1, count)[:, None]
+    return np.hstack([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3]) @ np.array(controls)
 
 
 def stem_point(body: Mesh) -> Array:

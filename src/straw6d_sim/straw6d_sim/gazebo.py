@@ -24,12 +24,13 @@ import numpy as np
 from fruit_core.arrays import Array
 from fruit_core.errors import InputError
 from fruit_core.processes import child_process
-from fruit_core.transforms import from_quaternion, quaternion_xyzw
+from fruit_core.transforms import from_quaternion, quaternion_xyzw, rigid
 from straw6d_sim import sdf
-from straw6d_sim.scene import Scene
+from straw6d_sim.scene import Part, Scene
 
 _PATIENCE = 120.0
-_IMAGES = ("/rgbd/image", "/rgbd/depth_image", "/labels/labels_map")
+_OUT_OF_SIGHT = rigid(np.eye(3), (0, 0, -100))
+_COLOUR, _DEPTH, _LABELS = "/rgbd/image", "/rgbd/depth_image", "/labels/labels_map"
 # Gazebo 10, Ionic and Harmonic name their Python modules differently.
 _MODULE_SUFFIXES = (("", ""), ("14", "11"), ("13", "10"))
 
@@ -41,14 +42,22 @@ class GazeboError(RuntimeError):
 class Gazebo:
     """A context manager around a server that holds `scene`.
 
-    It looks for requests every `poll_period` seconds, and each look costs over a millisecond.
+    It looks for requests every `poll_period` seconds, and each look costs over a millisecond. Without `labels` it
+    draws no instance image, which saves a pass. With `box_camera` it reports its own 3D box of every labelled part.
     """
 
     def __init__(
-        self, scene: Scene, window: bool = False, box_camera: bool = False, poll_period: float = sdf.STEP
+        self,
+        scene: Scene,
+        window: bool = False,
+        box_camera: bool = False,
+        poll_period: float = sdf.STEP,
+        labels: bool = True,
     ) -> None:
         self._poll_period = poll_period
-        self._scene, self._window, self._box_camera = scene, window, box_camera
+        self._scene, self._window = scene, window
+        self._sensors = ["rgbd", *["labels"] * labels, *["boxes"] * box_camera]
+        self._names = {part: name for name, part, _ in sdf.named_parts(scene)}
         self._newest: dict[str, Any] = {}
         self._arrived = threading.Condition()
         self._steps = 0
@@ -59,7 +68,7 @@ class Gazebo:
             raise InputError("gui: there is no display to open the Gazebo window on")
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="straw6d-")))
-            world = sdf.write_world(self._scene, folder, self._window, self._box_camera, self._poll_period)
+            world = sdf.write_world(self._scene, folder, self._window, self._sensors, self._poll_period)
             self._log = folder / "gazebo.log"
             options = transport.NodeOptions()
             options.partition = f"fruitpose-{uuid.uuid4().hex}"
@@ -74,8 +83,9 @@ class Gazebo:
             if self._window:
                 stack.enter_context(start(["gz", "sim", "-g"]))
             self._node = transport.Node(options)
-            topics = dict.fromkeys(_IMAGES, _message("image", "Image"))
-            if self._box_camera:
+            images = [_COLOUR, _DEPTH, *[_LABELS] * ("labels" in self._sensors)]
+            topics = dict.fromkeys(images, _message("image", "Image"))
+            if "boxes" in self._sensors:
                 topics["/boxes"] = _message("annotated_oriented_3d_box_v", "AnnotatedOriented3DBox_V")
             for topic, kind in topics.items():
                 self._newest[topic] = None
@@ -91,18 +101,19 @@ class Gazebo:
 
     def render(self, T_world_camera: Array) -> tuple[Array, Array, Array]:
         """Colour, depth in metres (zero for none) and the instance image of one view."""
-        T = T_world_camera @ sdf.T_OPTICAL_GAZEBO
-        position, orientation = (dict(zip("xyzw", values, strict=False)) for values in (T[:3, 3], quaternion_xyzw(T)))
-        pose = _message("pose", "Pose")(name=sdf.RIG, position=position, orientation=orientation)
-        self._wait(lambda: self._request("set_pose", pose, wait_ms=2000))
+        self._set_pose(sdf.RIG, T_world_camera @ sdf.T_OPTICAL_GAZEBO)
         self.step()
-        colour, depth, labels = (self._newest[topic] for topic in _IMAGES)
+        colour, depth, labels = (self._newest.get(topic) for topic in (_COLOUR, _DEPTH, _LABELS))
         metres = self._pixels(depth, np.float32)[..., 0]
         return (
             np.ascontiguousarray(self._pixels(colour, np.uint8)),
             np.where(np.isfinite(metres), metres, 0),
-            self._pixels(labels, np.uint8)[..., 0].copy(),
+            self._pixels(labels, np.uint8)[..., 0].copy() if labels else np.zeros(metres.shape, np.uint8),
         )
+
+    def show(self, part: Part, shown: bool) -> None:
+        """Put one of the scene's parts in its place, or out of sight, from the next view on."""
+        self._set_pose(self._names[part], part.T_world_part if shown else _OUT_OF_SIGHT)
 
     def step(self, count: int = 1) -> None:
         """Render `count` frames and wait for the last."""
@@ -117,6 +128,11 @@ class Gazebo:
             T = from_quaternion([turn.x, turn.y, turn.z, turn.w], [centre.x, centre.y, centre.z])
             found[entry.label] = T, np.array([size.x, size.y, size.z])
         return found
+
+    def _set_pose(self, model: str, T: Array) -> None:
+        position, orientation = (dict(zip("xyzw", values, strict=False)) for values in (T[:3, 3], quaternion_xyzw(T)))
+        pose = _message("pose", "Pose")(name=model, position=position, orientation=orientation)
+        self._wait(lambda: self._request("set_pose", pose, wait_ms=2000))
 
     def _warm_up(self) -> None:
         """Step until every sensor answers: they are created, and find their subscribers, some steps in."""

@@ -1,6 +1,6 @@
 """Whole plants: a crown of leaves, and trusses whose fruit lies on a bed or hangs over an edge."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.random import Generator
@@ -11,6 +11,7 @@ from fruit_core.transforms import apply, frame_along, rigid, unit
 from straw6d_sim.berries import Berries, Berry
 from straw6d_sim.foliage import Foliage, stem_point
 from straw6d_sim.scene import Part
+from straw6d_sim.skins import Skin
 
 UP = np.array([0.0, 0, 1])
 _Spot = Callable[[Berry], tuple[Array, Array]]
@@ -20,10 +21,10 @@ _Spot = Callable[[Berry], tuple[Array, Array]]
 class Nursery:
     """Grows the plants of one scene. Their fruit collects in `berries.placed`."""
 
-    def __init__(self, rng: Generator) -> None:
+    def __init__(self, rng: Generator, skins: Sequence[Skin] = ()) -> None:
         self._rng = rng
         self._foliage = Foliage(rng)
-        self.berries = Berries(rng, self._foliage)
+        self.berries = Berries(rng, self._foliage, skins)
         self._leaf_length = rng.uniform(0.04, 0.075)
         self._drooping = rng.random()
         self._flowering = rng.uniform(0.05, 0.5)
@@ -50,12 +51,7 @@ class Nursery:
     def on_table_top(self, crown: Array, edge: float, fruit_count: int) -> Part:
         """A plant in a gutter whose side is `edge` metres toward -y. Its fruit hangs down that side."""
         rng = self._rng
-        meshes = self._leaves(crown, int(rng.integers(13, 20)), edge + rng.uniform(0.02, 0.08), rng.uniform(0.12, 0.24))
-        for _ in range(rng.binomial(7, self._drooping)):
-            base = crown + [rng.normal(0, 0.07), -edge - rng.uniform(0.005, 0.06), rng.uniform(-0.1, 0.07)]
-            meshes += self._leaf(
-                crown, base, rng.normal([0, -1, 0.4], 0.45), rng.normal([0, -0.3, -1], 0.5), rng.random()
-            )
+        meshes = self._canopy(crown, edge)
         for count in self._trusses(fruit_count):
             fork = crown + [rng.normal(0, 0.06), -edge - rng.uniform(0.015, 0.06), rng.uniform(-0.07, 0.12)]
 
@@ -67,6 +63,17 @@ class Nursery:
 
             meshes += self._truss(crown, fork, unit([0, -0.4, -1]), count, hanging)
         return Part(Mesh.merged(meshes), self._foliage.material)
+
+    def _canopy(self, crown: Array, edge: float) -> list[Mesh]:
+        """A table-top plant's leaves, each followed by its stalk. Some droop in front of the fruit."""
+        rng = self._rng
+        meshes = self._leaves(crown, int(rng.integers(13, 20)), edge + rng.uniform(0.02, 0.08), rng.uniform(0.12, 0.24))
+        for _ in range(rng.binomial(7, self._drooping)):
+            base = crown + [rng.normal(0, 0.07), -edge - rng.uniform(0.005, 0.06), rng.uniform(-0.1, 0.07)]
+            meshes += self._leaf(
+                crown, base, rng.normal([0, -1, 0.4], 0.45), rng.normal([0, -0.3, -1], 0.5), rng.random()
+            )
+        return meshes
 
     def _trusses(self, fruit_count: int) -> list[int]:
         trusses = max(1, round(fruit_count / self._rng.uniform(2.5, 6)))

@@ -1,6 +1,6 @@
 """A scene as a Gazebo world: an SDF file with its meshes and textures."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -21,16 +21,26 @@ STEP = 0.01
 T_OPTICAL_GAZEBO = rigid([[0, -1, 0], [0, 0, -1], [1, 0, 0]], np.zeros(3))
 """Gazebo's cameras look along +x with z up."""
 _RANGE = {"near": 0.02, "far": 10}
+_SENSORS: dict[str, tuple[str, dict[str, str]]] = {
+    "rgbd": ("rgbd_camera", {}),
+    "labels": ("segmentation", {"segmentation_type": "semantic"}),
+    "boxes": ("boundingbox_camera", {"box_type": "3d"}),
+}
 
 
-def write_world(scene: Scene, folder: Path, window: bool, box_camera: bool, poll_period: float) -> Path:
-    """With `window`, Gazebo serves its GUI. With `box_camera`, it reports its own 3D box of every labelled part."""
-    assets = _Assets(folder)
-    models = [assets.model(f"scenery{index}", part) for index, part in enumerate(scene.scenery)]
+def named_parts(scene: Scene) -> Iterator[tuple[str, Part, int | None]]:
+    """Each model's name, part and label."""
+    yield from ((f"scenery{index}", part, None) for index, part in enumerate(scene.scenery))
     for index, fruit in enumerate(scene.fruits):
-        models.append(assets.model(f"body{index}", fruit.body, 2 * index + 1))
+        yield f"body{index}", fruit.body, 2 * index + 1
         if fruit.calyx:
-            models.append(assets.model(f"calyx{index}", fruit.calyx, 2 * index + 2))
+            yield f"calyx{index}", fruit.calyx, 2 * index + 2
+
+
+def write_world(scene: Scene, folder: Path, window: bool, sensors: Sequence[str], poll_period: float) -> Path:
+    """With `window`, Gazebo serves its GUI. `sensors` are among rgbd, labels and boxes."""
+    assets = _Assets(folder)
+    models = [assets.model(*named) for named in named_parts(scene)]
     world = {
         "@name": WORLD,
         "physics": {
@@ -47,7 +57,7 @@ def write_world(scene: Scene, folder: Path, window: bool, box_camera: bool, poll
         ],
         "scene": {"ambient": (*scene.ambient.clip(0, 1), 1), "grid": "false"},
         "light": [_light(f"light{index}", light) for index, light in enumerate(scene.lights)] + _sky_lights(scene),
-        "model": [*models, _rig(scene.camera, scene.views[0], box_camera)],
+        "model": [*models, _rig(scene.camera, scene.views[0], sensors)],
     }
     path = folder / "world.sdf"
     ElementTree.ElementTree(_element("sdf", {"@version": "1.9", "world": world})).write(path, encoding="utf-8")
@@ -64,7 +74,7 @@ class _Assets:
         self._folder = folder
         self._materials: dict[Material, dict[str, Any]] = {}
 
-    def model(self, name: str, part: Part, label: int | None = None) -> dict[str, Any]:
+    def model(self, name: str, part: Part, label: int | None) -> dict[str, Any]:
         path, mesh = self._folder / f"{name}.glb", part.mesh
         # trimesh counts v from the bottom of the image.
         skin = trimesh.visual.TextureVisuals(mesh.uv * (1, -1) + (0, 1), trimesh.visual.material.PBRMaterial())
@@ -99,19 +109,17 @@ class _Assets:
         return {"diffuse": (*lit, 1), "specular": (*lit, 1), "emissive": (*glow, 1), "pbr": {"metal": metal}}
 
 
-def _rig(camera: Camera, T_world_camera: Array, box_camera: bool) -> dict[str, Any]:
+def _rig(camera: Camera, T_world_camera: Array, names: Sequence[str]) -> dict[str, Any]:
     width, height = rendered_size(camera)
     lens = {
         "horizontal_fov": 2 * np.arctan(width / 2 / camera.fx),
         "image": {"width": width, "height": height},
         "clip": _RANGE,
     }
-    kinds = {"rgbd": ("rgbd_camera", {}), "labels": ("segmentation", {"segmentation_type": "semantic"})}
-    if box_camera:
-        kinds["boxes"] = ("boundingbox_camera", {"box_type": "3d"})
     sensors = [
         {"@name": name, "@type": kind, "topic": name, "update_rate": 1 / STEP, "camera": lens | extra}
-        for name, (kind, extra) in kinds.items()
+        for name, (kind, extra) in _SENSORS.items()
+        if name in names
     ]
     pose = _pose(T_world_camera @ T_OPTICAL_GAZEBO)
     return {"@name": RIG, "static": 1, "pose": pose, "link": {"@name": "link", "sensor": sensors}}
