@@ -123,14 +123,15 @@ def test_every_encoding_gives_the_same_poses_and_ripeness(probe, sample):
     padded.width = 800
     for image in (raw(sample[..., ::-1], "bgr8"), raw(rgba, "rgba8"), raw(rgba[..., [2, 1, 0, 3]], "bgra8"), padded):
         np.testing.assert_allclose(poses(probe.detect(image, CAMERA)), poses(expected), atol=1e-6)
+    # JPEG changes the pixels a little, so the raw image to match is the decoded one.
+    expected = probe.detect(raw(np.array(Picture.open(io.BytesIO(compressed(sample, "jpeg").data)))), CAMERA)
     probe.unplug()
     for format in ("jpeg", "rgb8; jpeg compressed bgr8"):
         answer = probe.detect(compressed(sample, format), CAMERA)
-        for detection, pose in zip(expected.detections[:5], poses(expected), strict=False):
-            gaps = np.linalg.norm(poses(answer)[:, :3, 3] - pose[:3, 3], axis=1)
-            assert gaps.min() < 0.01
-            ripeness = answer.detections[gaps.argmin()].results[1].hypothesis.score
-            assert ripeness == pytest.approx(detection.results[1].hypothesis.score, abs=0.05)
+        np.testing.assert_allclose(poses(answer), poses(expected), atol=1e-6)
+        assert [found.results[1].hypothesis for found in answer.detections] == [
+            found.results[1].hypothesis for found in expected.detections
+        ]
 
 
 def test_bad_frames_are_dropped_by_name_and_the_node_goes_on(probe, sample):

@@ -19,6 +19,7 @@ from seed_perception.cli import main
 from seed_perception.evaluation import evaluate_frames
 from seed_perception.model_folder import CROPS, DETECTOR, SHIPPED, ModelInfo
 from seed_perception.presets import PRESETS
+from seed_perception.runtime import has_8_bit_sums
 from seed_perception.training import session, trainer
 from seed_perception.training.batches import Batches
 from seed_perception.training.examples import rendered_examples
@@ -62,6 +63,7 @@ def test_augmented_keypoints_stay_on_their_fruit(batches):
         assert ((centres > boxes[:, :2]) & (centres < boxes[:, 2:])).all(1).float().mean() > 0.8
 
 
+@pytest.mark.full
 def test_paper_preset_learns_exports_and_runs_in_the_node(examples, frames, tmp_path):
     rows, truths = [], []
     for number, (frame, example) in enumerate(zip(frames[:6], examples, strict=False)):
@@ -140,11 +142,21 @@ def test_fine_tuning_on_boxes_learns_a_new_look_and_keeps_the_pose(frames, detec
     assert new["same_with_true_size_given_m"] < old["same_with_true_size_given_m"] + 0.005
 
 
-def test_the_shipped_onnx_is_the_export_of_the_shipped_weights(tmp_path, detector, sample):
+def test_the_shipped_onnx_is_the_export_of_the_shipped_weights(tmp_path, sample):
     report(tmp_path, "export", "shipped", "--to", tmp_path / "copy")
-    shipped, again = (model.detect(sample) for model in (detector, Detector(tmp_path / "copy")))
+    shipped, again = (Detector(model, precision="float32").detect(sample) for model in (SHIPPED, tmp_path / "copy"))
     np.testing.assert_allclose(*([fruit.T_camera_fruit for fruit in fruits] for fruits in (shipped, again)), atol=1e-3)
-    assert all(b"site-packages" not in (SHIPPED / files.onnx).read_bytes() for files in (DETECTOR, CROPS))
+    assert {path.name for path in SHIPPED.iterdir()} == {path.name for path in (tmp_path / "copy").iterdir()}
+    assert all(b"site-packages" not in path.read_bytes() for path in SHIPPED.glob("*.onnx"))
+
+
+@pytest.mark.skipif(not has_8_bit_sums(), reason="this processor runs the networks in floats")
+def test_the_8_bit_networks_answer_as_the_float_ones_do(detector, frames):
+    exact = Detector(precision="float32")
+    assert (detector.runtime.precision, exact.runtime.precision) == ("int8", "float32")
+    ours, theirs = (evaluate_frames(model, frames)["headline"] for model in (detector, exact))
+    assert ours["ap50"] == pytest.approx(theirs["ap50"], abs=0.03)
+    assert ours["median_axis_error_deg"] == pytest.approx(theirs["median_axis_error_deg"], abs=1.5)
 
 
 def test_model_labels_read_back_and_keep_given_boxes(tmp_path, detector, sample):

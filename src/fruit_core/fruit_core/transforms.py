@@ -6,6 +6,8 @@ from scipy.spatial.transform import Rotation
 
 from fruit_core.arrays import Array
 
+_NEXT, _LAST = np.array([1, 2, 0]), np.array([2, 0, 1])
+
 
 def rigid(rotation: ArrayLike, translation: ArrayLike) -> Array:
     """Transforms (..., 4, 4) from rotations (..., 3, 3) and translations (..., 3)."""
@@ -33,13 +35,18 @@ def unit(vectors: ArrayLike) -> Array:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
+def _cross(a: Array, b: Array) -> Array:
+    """`np.cross` spends ten times as long on its arguments as on a frame's few vectors."""
+    return a[..., _NEXT] * b[..., _LAST] - a[..., _LAST] * b[..., _NEXT]
+
+
 def frame_along(z: ArrayLike, y_hint: ArrayLike) -> Array:
     """Rotations (..., 3, 3) whose third column is `z`, with the second as near `y_hint` as can be."""
     z = unit(z)
     # The nudge picks some x when the hint is parallel to z.
-    x = unit(np.cross(unit(y_hint) + [3e-9, 5e-9, 7e-9], z))
-    y = unit(np.cross(z, x))
-    return np.stack([np.cross(y, z), y, z], axis=-1)
+    x = unit(_cross(unit(y_hint) + [3e-9, 5e-9, 7e-9], z))
+    y = unit(_cross(z, x))
+    return np.stack([_cross(y, z), y, z], axis=-1)
 
 
 def look_at(eye: ArrayLike, target: ArrayLike, up: ArrayLike = (0, 0, 1)) -> Array:

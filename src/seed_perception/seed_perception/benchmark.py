@@ -52,6 +52,7 @@ def benchmark(
         "image": f"{camera.width}x{camera.height}",
         "fruit": len(detector.detect(rgb, camera)),
         "provider": detector.runtime.provider,
+        "precision": detector.runtime.precision,
         "threads": detector.runtime.threads,
         **medians,
         "ratio": medians["paper_network_ms"] / medians["image_to_poses_ms"],

@@ -23,7 +23,7 @@ from seed_perception.fit.solver import Freedom
 from seed_perception.keypoints import facing
 from seed_perception.model_folder import CROPS, DETECTOR, SHIPPED, ModelInfo
 from seed_perception.presets import PRESETS
-from seed_perception.runtime import Runtime
+from seed_perception.runtime import Runtime, network_file
 from seed_perception.search import search
 from seed_perception.uncertainty import pose_covariances
 
@@ -37,6 +37,7 @@ class Detector:
     `model` is a model folder, by default the shipped one. `input_pixels` is the area that images are scaled down
     to: more finds smaller fruit and takes longer. `threads` of 0 uses up to four cores. `shape` is for
     comparisons: "stretched" gives base meshes with a scale for each side, and "scaled" fits them with one scale.
+    `precision` of "auto" runs 8-bit networks on a CPU, which is twice as fast as "float32".
     """
 
     def __init__(
@@ -46,6 +47,7 @@ class Detector:
         min_score: float = MIN_SCORE,
         categories: Sequence[str] | None = None,
         provider: str = "auto",
+        precision: str = "auto",
         input_pixels: int | None = None,
         threads: int = 0,
         shape: Freedom = "deformed",
@@ -70,10 +72,9 @@ class Detector:
             self._wanted[category_index(name, self._names)] = True
             if name not in self.info.categories:
                 raise InputError(f"this model finds {', '.join(self.info.categories)}, not {name}")
-        self.runtime = Runtime(folder / DETECTOR.onnx, provider, threads)
-        self.crop_reader = (
-            CropReader(folder / CROPS.onnx, catalogue, provider, threads) if self.info.crop_preset else None
-        )
+        detector, crops = (network_file(folder / files.onnx, provider, precision) for files in (DETECTOR, CROPS))
+        self.runtime = Runtime(detector, provider, threads)
+        self.crop_reader = CropReader(crops, catalogue, provider, threads) if self.info.crop_preset else None
 
     def detect(self, rgb: Array, camera: Camera | None = None, depth: DepthImage | None = None) -> list[Detection]:
         """The fruit in a uint8 RGB image (height, width, 3), best score first.

@@ -21,9 +21,15 @@ class NetworkFiles(NamedTuple):
     weights: str
 
     def copy(self, source: Path, target: Path) -> None:
-        for name in self:
-            if (source / name).exists():
-                shutil.copyfile(source / name, target / name)
+        quantised(target / self.onnx).unlink(missing_ok=True)
+        for path in (source / self.onnx, quantised(source / self.onnx), source / self.weights):
+            if path.exists():
+                shutil.copyfile(path, target / path.name)
+
+
+def quantised(onnx_file: Path) -> Path:
+    """The same network in 8-bit integers, which a model may lack."""
+    return onnx_file.with_suffix(".int8.onnx")
 
 
 DETECTOR, CROPS = (NetworkFiles(f"{name}.onnx", f"{name}.safetensors") for name in ("detector", "crops"))

@@ -24,7 +24,7 @@ from fruit_ros.pose_queue import PoseQueue
 from fruit_ros.spinning import spin
 from fruit_ros.track_output import TrackOutput
 from seed_perception.detector import MAX_INPUT_PIXELS, MIN_SCORE, Detection, Detector
-from seed_perception.runtime import PROVIDERS
+from seed_perception.runtime import PRECISIONS, PROVIDERS
 from seed_perception.tracking.tracker import CALIBRATION_DOUBT, Tracker
 
 
@@ -34,6 +34,7 @@ class Settings:
     min_score: float = parameter(MIN_SCORE, "The least score that is published", within=(0, 1))
     categories: str = parameter("", "Those to publish, separated by commas; empty for all")
     provider: str = parameter("auto", "Where the network runs", choices=PROVIDERS)
+    precision: str = parameter("auto", "auto uses 8-bit networks on a CPU", choices=PRECISIONS)
     input_pixels: int = parameter(
         0, "The area that images are scaled down to; 0 for the model's", (0, MAX_INPUT_PIXELS)
     )
@@ -80,6 +81,7 @@ class Perception:
             min_score=settings.min_score,
             categories=names(settings.categories) if settings.categories else None,
             provider=settings.provider,
+            precision=settings.precision,
             input_pixels=settings.input_pixels,
             threads=settings.threads,
         )
@@ -87,7 +89,8 @@ class Perception:
         self._poses = node.create_publisher(PoseArray, "fruit/poses", 10)
         self._markers = node.create_publisher(MarkerArray, "fruit/markers", 1)
         self._overlay = node.create_publisher(Image, topics.OVERLAY, 1)
-        facts = {"provider": self._detector.runtime.provider, "preset": self._detector.info.preset}
+        runtime = self._detector.runtime
+        facts = {"provider": runtime.provider, "precision": runtime.precision, "preset": self._detector.info.preset}
         health = Health(node, **facts)
         frames = FrameInput(node, health)
         self._tracking = Tracking(node, health, frames, self._detector, settings) if settings.fixed_frame else None

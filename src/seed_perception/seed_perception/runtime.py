@@ -1,6 +1,8 @@
 """The exported detector on ONNX Runtime: from an image to candidates in that image's pixels."""
 
 import os
+import re
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,8 +13,10 @@ from fruit_core.arrays import Array
 from fruit_core.errors import InputError
 from fruit_core.images import resize
 from seed_perception.crops import OUTSIDE
+from seed_perception.model_folder import quantised
 
 PROVIDERS = ("auto", "cpu", "cuda")
+PRECISIONS = ("auto", "float32")
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _MULTIPLE, _SMALLEST, _LARGEST = 32, 64, 8192
 _MOST_THREADS = 4
@@ -41,6 +45,24 @@ class Candidates(NamedTuple):
         return Candidates(*(column[index] for column in self))
 
 
+def network_file(path: Path, provider: str, precision: str) -> Path:
+    """`path`, or its 8-bit form if it has one and a CPU that suits it will run it. CUDA is quicker in floats."""
+    if precision not in PRECISIONS:
+        raise InputError(f"precision {precision!r} is not one of {', '.join(PRECISIONS)}")
+    suits = precision == "auto" and not _uses_cuda(provider) and has_8_bit_sums()
+    return quantised(path) if suits and quantised(path).is_file() else path
+
+
+@cache
+def has_8_bit_sums() -> bool:
+    """Without these instructions ONNX Runtime's sums overflow, or are no quicker than floats."""
+    return bool(re.search(r"\b(avx512_vnni|avx_vnni|asimddp)\b", Path("/proc/cpuinfo").read_text()))
+
+
+def _uses_cuda(provider: str) -> bool:
+    return provider != "cpu" and _CUDA in onnxruntime.get_available_providers()
+
+
 def open_session(path: Path, provider: str, threads: int) -> onnxruntime.InferenceSession:
     if provider not in PROVIDERS:
         raise InputError(f"provider {provider!r} is not one of {', '.join(PROVIDERS)}")
@@ -56,9 +78,8 @@ def open_session(path: Path, provider: str, threads: int) -> onnxruntime.Inferen
     # Idle workers would otherwise spin on the cores that decoding and other nodes need.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     options.log_severity_level = 3
-    cuda = provider != "cpu" and _CUDA in onnxruntime.get_available_providers()
     try:
-        session = onnxruntime.InferenceSession(path, options, providers=[_CUDA] * cuda + [_CPU])
+        session = onnxruntime.InferenceSession(path, options, providers=[_CUDA] * _uses_cuda(provider) + [_CPU])
     except Exception as error:  # ONNX Runtime's errors share no base class.
         raise InputError(f"{path}: {error}") from error
     if provider == "cuda" and session.get_providers()[0] != _CUDA:
@@ -70,6 +91,7 @@ class Runtime:
     def __init__(self, path: Path, provider: str = "auto", threads: int = 0) -> None:
         self._session = open_session(path, provider, threads)
         self.provider: str = self._session.get_providers()[0]
+        self.precision = "int8" if ".int8" in path.suffixes else "float32"
         self.threads: int = self._session.get_session_options().intra_op_num_threads
 
     def run(self, image: Array, min_score: float) -> Candidates:

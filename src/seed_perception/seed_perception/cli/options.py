@@ -8,7 +8,7 @@ from pathlib import Path
 from fruit_core.commands import names, number
 from fruit_core.errors import InputError
 from seed_perception.detector import MAX_INPUT_PIXELS, MIN_SCORE, Detector
-from seed_perception.runtime import PROVIDERS
+from seed_perception.runtime import PRECISIONS, PROVIDERS
 
 
 def add_detector_options(parser: argparse.ArgumentParser) -> None:
@@ -18,6 +18,7 @@ def add_detector_options(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--categories", type=names, metavar="LIST", help="report only these, separated by commas")
     parser.add_argument("--provider", choices=PROVIDERS, default="auto", help="where the network runs")
+    parser.add_argument("--precision", choices=PRECISIONS, default="auto", help="auto uses 8-bit networks on a CPU")
     parser.add_argument(
         "--input-pixels",
         type=number(int, 64 * 64, MAX_INPUT_PIXELS),
@@ -38,6 +39,7 @@ def open_detector(args: argparse.Namespace) -> Detector:
         min_score=args.min_score,
         categories=args.categories,
         provider=args.provider,
+        precision=args.precision,
         input_pixels=args.input_pixels,
     )
 

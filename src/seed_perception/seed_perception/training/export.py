@@ -3,6 +3,7 @@
 import logging
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,26 +12,43 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
+from fruit_core import bop
 from fruit_core.arrays import Array
 from fruit_core.errors import InputError
 from fruit_core.files import replacing
-from seed_perception.runtime import Candidates
+from fruit_core.images import read_rgb
+from seed_perception.crops import Views
+from seed_perception.model_folder import quantised
+from seed_perception.runtime import Candidates, fit_input, open_session
+from seed_perception.training.backbones import MobileNetTrunk
 from seed_perception.training.crop_network import CropNetwork, DeployedCrops, Reading
 from seed_perception.training.network import Deployed, Network
+from seed_perception.training.plan import REHEARSAL
+from seed_perception.training.quantisation import Feed, quantise
 
-_TOLERANCE = 2e-3
+_TOLERANCE, _INT8_TOLERANCE = 2e-3, 0.1
 _Inputs = dict[str, Tensor]
+
+
+class _TooCoarse(Exception):
+    pass
 
 
 def export_detector(network: Network, path: Path) -> float:
     """Write `network` for any input size, and return its largest relative difference from PyTorch."""
     trials = [_image_inputs(96, 128), _image_inputs(384, 512)]
-    return _export(Deployed(network).eval(), lambda scratch: write_detector(network, scratch), trials, path)
+    difference = _export(Deployed(network).eval(), lambda scratch: write_detector(network, scratch), trials, path)
+    if isinstance(network.backbone, MobileNetTrunk):
+        _quantise(path, _typical_images(network.preset.input_pixels))
+    return difference
 
 
 def export_crops(network: CropNetwork, path: Path) -> float:
     trials = [_crop_inputs(network, 1), _crop_inputs(network, 5)]
-    return _export(DeployedCrops(network).eval(), lambda scratch: write_crops(network, scratch), trials, path)
+    difference = _export(DeployedCrops(network).eval(), lambda scratch: write_crops(network, scratch), trials, path)
+    if isinstance(network.backbone, MobileNetTrunk):
+        _quantise(path, _typical_crops(network))
+    return difference
 
 
 def write_detector(network: Network, path: Path) -> None:
@@ -50,7 +68,43 @@ def _export(deployed: nn.Module, write: Callable[[Path], None], trials: list[_In
         difference = max(_difference(deployed, session, inputs) for inputs in trials)
         if not difference < _TOLERANCE:
             raise InputError(f"{path}: not written, as its outputs differ from PyTorch's by {difference:.2g}")
+        quantised(path).unlink(missing_ok=True)
     return difference
+
+
+def _quantise(path: Path, examples: list[Feed]) -> None:
+    """Write the 8-bit form of `path`, unless its scores stray from the original's on examples that set no range."""
+    exact = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    examples = [{entry.name: feed[entry.name] for entry in exact.get_inputs()} for feed in examples]
+    held_out = examples[::4]
+    with suppress(_TooCoarse), replacing(quantised(path)) as scratch:
+        quantise(path, scratch, [feed for index, feed in enumerate(examples) if index % 4])
+        expected, actual = (
+            np.concatenate([np.sort(session.run(None, feed)[0], axis=None)[-8:] for feed in held_out])
+            for session in (exact, open_session(scratch, "cpu", 1))
+        )
+        if not np.abs(actual - expected).sum() < _INT8_TOLERANCE * np.abs(expected).sum():
+            raise _TooCoarse
+
+
+def _typical_frames() -> list[bop.Frame]:
+    return [frame for root in REHEARSAL for frame in list(bop.read_frames(root))[::5]]
+
+
+def _typical_images(input_pixels: int) -> list[Feed]:
+    images = (fit_input(read_rgb(frame.image), input_pixels) for frame in _typical_frames())
+    return [{"image": image[None], "min_score": np.array(0, np.float32)} for image in images]
+
+
+def _typical_crops(network: CropNetwork) -> list[Feed]:
+    feeds = []
+    for frame in _typical_frames():
+        if boxes := [fruit.box_xyxy for fruit in frame.fruits if fruit.visibility > 0.3]:
+            views = Views.aimed(frame.camera, np.array(boxes))
+            crops = views.cut(read_rgb(frame.image), frame.camera, network.preset.side)
+            votes = np.zeros((len(crops), network.category_count), np.float32)
+            feeds.append({"crops": crops, "placement": views.placement, "votes": votes})
+    return feeds
 
 
 def _write(deployed: nn.Module, inputs: _Inputs, outputs: Sequence[str], dynamic_shapes: Any, path: Path) -> None:
