@@ -1,5 +1,10 @@
 """Finds fruit in images, gives its 6D pose, size and ripeness, and tracks it across views."""
 
+import os
+
+# ONNX Runtime would otherwise report to its maker's servers. It reads this once, on import.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
 from fruit_core.camera import Camera
 from fruit_core.depth import DepthImage
 from fruit_core.errors import InputError
