@@ -40,13 +40,13 @@ def _read_pose(path: Path) -> Array:
             raise InputError("is too large to be one pose")
         content = path.read_bytes()
         lines = content.decode(json.detect_encoding(content)).splitlines()
-        rows = [row for number, line in enumerate(lines, 1) if (row := _numbers(line, number))]
+        rows = [row for number, line in enumerate(lines, 1) if (row := line_numbers(line, number))]
         if (counts := [len(row) for row in rows]) not in ([4] * 4, [4] * 3, [16], [12]):
             raise InputError(f"needs four lines of four numbers, not {sum(counts)} numbers on {len(rows)} lines")
-        return _as_rigid(np.reshape(rows, (-1, 4)))
+        return as_rigid(np.reshape(rows, (-1, 4)))
 
 
-def _numbers(line: str, number: int) -> list[float]:
+def line_numbers(line: str, number: int) -> list[float]:
     text = re.sub(r'[][;"]', " ", line.partition("#")[0])
     words = [word for part in text.split() if (word := part.strip(","))]
     # A comma that does not part the row's four numbers is a decimal one.
@@ -55,7 +55,7 @@ def _numbers(line: str, number: int) -> list[float]:
         return [float(word) for word in words]
 
 
-def _as_rigid(matrix: Array) -> Array:
+def as_rigid(matrix: Array) -> Array:
     rotation = matrix[:3, :3]
     if not np.isfinite(matrix).all():
         raise InputError("holds numbers that are not finite")

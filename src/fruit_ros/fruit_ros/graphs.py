@@ -50,6 +50,9 @@ def read_graph(package: str, name: str) -> list[GraphNode]:
     for entry in entries:
         if "parameters" in entry:
             entry["parameters"] = config / entry["parameters"]
+        # `files` sets parameters to the paths of files beside the graph.
+        files = {parameter: str(config / file) for parameter, file in entry.pop("files", {}).items()}
+        entry["values"] = entry.get("values", {}) | files
     return [GraphNode(**entry) for entry in entries]
 
 
@@ -57,6 +60,7 @@ def choose(nodes: list[GraphNode], given: Mapping[str, object]) -> list[GraphNod
     """The nodes that these arguments start. A switch that no node knows is refused, since it would start too few."""
     for name in {name for node in nodes for name in node.switches} & given.keys():
         patterns = sorted({node.when[name] for node in nodes if name in node.when})
+        patterns += ["false"] * ("true" in patterns)
         if not any(re.fullmatch(pattern, str(given[name])) for pattern in patterns):
             known = sorted({word for pattern in patterns for word in pattern.split("|") if word})
             raise InputError(f"{name} must be {' or '.join(known)}, not {given[name]!r}")

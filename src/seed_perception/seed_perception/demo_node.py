@@ -29,7 +29,7 @@ from fruit_core.images import read_photo, resize, upright_size
 from fruit_core.message_fields import seconds
 from fruit_core.processes import child_process
 from fruit_ros import topics
-from fruit_ros.graphs import read_graph
+from fruit_ros.graphs import choose, read_graph
 from fruit_ros.isolation import isolated
 from fruit_ros.messages import to_camera_info, to_image, to_matrix
 
@@ -101,14 +101,12 @@ def _demo(args: argparse.Namespace) -> dict[str, Any]:
     unused_names = (Path(f"demo-{count}.gif" if count > 1 else "demo.gif") for count in itertools.count(1))
     out = args.out or next(path for path in unused_names if not path.exists())
     claim_file(out, args.overwrite)
-    model = str(args.model or "")
     # Photos have no depth and no pose.
-    unposed = {"use_depth": False, "fixed_frame": ""} if args.photos else {}
-    commands = [node.command(model=model, **unposed) for node in read_graph("seed_perception", "perception")]
+    settings = {"model": str(args.model or "")} | ({"use_depth": False, "fixed_frame": ""} if args.photos else {})
+    commands = [node.command(**settings) for node in choose(read_graph("seed_perception", "perception"), {})]
     if not args.photos:
-        commands += [
-            node.command(sweep=True, seed=args.seed, gui=args.gui) for node in read_graph("straw6d_sim", "sim")
-        ]
+        simulator = choose(read_graph("straw6d_sim", "sim"), {})
+        commands += [node.command(sweep=True, seed=args.seed, gui=args.gui) for node in simulator]
     print("Starting the perception node" + ("." if args.photos else " and Gazebo. Ctrl-C stops."), flush=True)
     pictures, frames, tracked = [], [], FruitArray()
     with suppress(KeyboardInterrupt), ExitStack() as stack:
