@@ -6,5 +6,7 @@ if [ $# -eq 0 ]; then
   ruff format --check
   mypy
   lint-imports
+  # Two workers of one thread each get through more than one that spreads itself.
+  OMP_NUM_THREADS=1 exec pytest --numprocesses 2 --dist loadfile
 fi
 exec pytest "$@"

@@ -72,7 +72,7 @@ def test_launch_files_start_nodes_that_find_each_other():
     assert min(found.results[0].hypothesis.score for found in message.detections) >= 0.6
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.full)])
 def test_pip_install_detects_with_numpy_1_26_and_no_ros_or_torch(tmp_path, source):
     env = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "LD_LIBRARY_PATH")}
     copy, scripts = tmp_path / "copy", tmp_path / "venv/bin"

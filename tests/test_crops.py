@@ -170,6 +170,7 @@ def test_a_model_with_no_crop_network_gives_poses_from_keypoints(tmp_path, sampl
     assert np.divide(*map(np.median, distances)) == pytest.approx(1, abs=0.2)
 
 
+@pytest.mark.full
 def test_the_paper_crop_network_exports_and_runs_in_the_node(frames, tmp_path):
     assert main(["export", "shipped-paper", "--to", str(tmp_path / "paper")]) == 0
     frame = frames[0]

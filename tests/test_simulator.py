@@ -101,9 +101,10 @@ def test_paper_preset_has_the_papers_statistics():
     assert (length[~ripe] > 0.035).any()
 
 
-def test_a_killed_run_resumes_with_no_gap_and_flat_memory(tmp_path):
+@pytest.mark.parametrize("count", [6, pytest.param(50, marks=pytest.mark.full)])
+def test_a_killed_run_resumes_with_no_gap_and_flat_memory(tmp_path, count):
     out = tmp_path / "my <scenes> & more"
-    command = ["straw6d-sim", "generate", str(out), "--layout", "loose", "--views", "1", "--scenes", "50"]
+    command = ["straw6d-sim", "generate", str(out), "--layout", "loose", "--views", "1", "--scenes", str(count)]
 
     def finished():
         return sorted((out / "scenes").glob("[0-9]*"))
@@ -126,7 +127,7 @@ def test_a_killed_run_resumes_with_no_gap_and_flat_memory(tmp_path):
     with child_process(command, stderr=subprocess.DEVNULL) as run:
         watch(run, lambda: finished() and servers(run))
         servers(run)[0].kill()
-        watch(run, lambda: len(finished()) >= 7)
+        watch(run, lambda: len(finished()) >= 3)
         assert run.poll() is None
         family = psutil.Process(run.pid).children(recursive=True)
         run.kill()
@@ -137,14 +138,15 @@ def test_a_killed_run_resumes_with_no_gap_and_flat_memory(tmp_path):
     with child_process(command, stderr=subprocess.DEVNULL) as run:
         memory = watch(run, lambda: False)
     assert run.returncode == 0
-    assert [scene.name for scene in sorted((out / "scenes").iterdir())] == [f"{n:06d}" for n in range(50)]
+    assert [scene.name for scene in sorted((out / "scenes").iterdir())] == [f"{n:06d}" for n in range(count)]
     assert all((scene / "scene_gt.json").stat().st_mtime_ns == when for scene, when in kept.items())
     for index, frame in enumerate(bop.read_frames(out)):
         np.testing.assert_allclose(
             frame.T_world_camera, make_scene(Recipe(layout="loose", views=1), index).views[0], atol=1e-9
         )
-    early, late = ([size for count, size in memory.items() if count in span] for span in (range(12, 25), range(35, 48)))
-    assert max(late) < 1.15 * max(early)
+    if count == 50:
+        early, late = ([memory[done] for done in span if done in memory] for span in (range(12, 25), range(35, 48)))
+        assert max(late) < 1.15 * max(early)
 
 
 def test_point_clouds_preview_and_refusals(tmp_path, capsys):
