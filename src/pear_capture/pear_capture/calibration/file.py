@@ -10,10 +10,10 @@ import numpy as np
 from fruit_core.arrays import Array
 from fruit_core.errors import InputError, blame
 from fruit_core.files import read_versioned, write_json
-from fruit_core.pose_files import _as_rigid
+from fruit_core.pose_files import as_rigid
 
 FORMAT_VERSION = 1
-_LONGEST_MOUNT = 1.0
+LONGEST_MOUNT = 1.0
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def _mount(rows: Any) -> Array:
         matrix = np.array(rows, float)
         if matrix.shape != (4, 4):
             raise InputError("must be four rows of four numbers")
-        T_flange_camera = _as_rigid(matrix)
-        if (length := np.linalg.norm(matrix[:3, 3])) > _LONGEST_MOUNT:
+        T_flange_camera = as_rigid(matrix)
+        if (length := np.linalg.norm(matrix[:3, 3])) > LONGEST_MOUNT:
             raise InputError(f"puts the camera {length:.3g} m from the flange; its unit is metres")
     return T_flange_camera
