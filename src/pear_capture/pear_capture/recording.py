@@ -25,7 +25,7 @@ from fruit_core.images import read_rgb
 from fruit_core.shots import Shot
 
 FORMAT_VERSION = 1
-MANIFEST = "recording.json"
+MANIFEST, EXPOSURE = "recording.json", "exposure.json"
 PASSES = ISOLATED, OCCLUDED = ("isolated", "occluded")
 MOST_VIEWS = 5000
 _SUFFIXES = {"rgb": ".png", "depth": ".png", "poses": ".txt", "views": ".json"}
@@ -80,6 +80,11 @@ class Recording:
     @property
     def truth_folder(self) -> Path:
         return self.folder / "truth"
+
+    @property
+    def exposure(self) -> dict[str, int] | None:
+        """What a real camera was held at."""
+        return read_json(self.folder / EXPOSURE) if (self.folder / EXPOSURE).exists() else None
 
     def path(self, part: str, kind: str, index: int) -> Path:
         """A view's file. `part` is a pass, and `kind` is rgb, depth, poses or views."""

@@ -20,7 +20,7 @@ from fruit_core.depth import readings
 from fruit_core.errors import InputError, blame
 from fruit_core.files import replacing
 from fruit_core.shots import Shot
-from pear_capture.recording import FORMAT_VERSION, MANIFEST, Recording, checksum
+from pear_capture.recording import EXPOSURE, FORMAT_VERSION, MANIFEST, Recording, checksum
 
 
 class RecordingWriter:
@@ -52,6 +52,9 @@ class RecordingWriter:
         for kind, content in files.items():
             _write_durably(self.recording.path(part, kind, index), content)
         _write_durably(record, _json(entry))
+
+    def keep_exposure(self, values: Mapping[str, int]) -> None:
+        _write_durably(self.recording.folder / EXPOSURE, _json(values))
 
     def keep_truth(self, source: Path) -> None:
         """Copy the simulator's account of the object. One that differs from the copy kept is another scene."""
