@@ -54,7 +54,7 @@ def decode_colour(image: RawImage) -> Array:
 
 def decode_compressed(data: bytes) -> Array:
     """JPEG or PNG. The file fixes its channel order, whatever the message's `format` says the source was."""
-    with blame("corrupt image", Image.DecompressionBombError, SyntaxError), Image.open(io.BytesIO(data)) as file:
+    with blame("corrupt image", Image.DecompressionBombError), Image.open(io.BytesIO(data)) as file:
         refuse_oversized(*file.size)
         return np.asarray(file if file.mode == "RGB" else file.convert("RGB"))
 
@@ -74,7 +74,7 @@ def decode_compressed_depth(message: Any) -> Array:
     if start < 0:
         raise InputError(f"compressed depth must be PNG, not {message.format!r}")
     with (
-        blame("corrupt image", Image.DecompressionBombError, SyntaxError),
+        blame("corrupt image", Image.DecompressionBombError),
         Image.open(io.BytesIO(data[start:])) as file,
     ):
         refuse_oversized(*file.size)

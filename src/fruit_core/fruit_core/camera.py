@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from fruit_core.arrays import Array
 from fruit_core.errors import InputError, blame
+from fruit_core.files import MAX_SETTINGS_BYTES, read_limited
 
 _COEFFICIENT_COUNTS = {"plumb_bob": (4, 5, 8, 12, 14), "rational_polynomial": (5, 8, 12, 14), "equidistant": (4,)}
 _UNTIL_CONVERGED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-4)
@@ -59,7 +60,7 @@ class Camera:
     def from_yaml(cls, path: str | Path) -> "Camera":
         """Read a ROS calibration file, or the saved output of `ros2 topic echo --once` on camera_info."""
         with blame(path, yaml.YAMLError):
-            info = next(yaml.safe_load_all(Path(path).read_bytes()), None)
+            info = next(yaml.safe_load_all(read_limited(Path(path), MAX_SETTINGS_BYTES)), None)
             if not isinstance(info, dict):
                 raise InputError("not a camera_info file")
             model = info.get("distortion_model", "plumb_bob")

@@ -16,7 +16,7 @@ DEPTH_SUFFIXES = (".png", ".tif", ".tiff", ".pgm", ".npy")
 # No depth camera sees nearer, and none measures a fruit further away.
 _NEAREST, _FURTHEST = 0.03, 20.0
 _SAMPLED_FILES = 5
-_DAMAGE = (Image.DecompressionBombError, SyntaxError, EOFError, cv2.error)
+_DAMAGE = (Image.DecompressionBombError, EOFError, cv2.error)
 
 
 def read_depth(path: Path, metres_per_unit: float | None = None) -> Array:

@@ -2,6 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from tokenize import TokenError
+
+# Pillow and NumPy report damaged headers as errors of syntax.
+_MALFORMED: tuple[type[Exception], ...] = (
+    ValueError, TypeError, IndexError, AttributeError, OverflowError, RecursionError, SyntaxError, TokenError,
+)  # fmt: skip
 
 
 class InputError(ValueError):
@@ -11,7 +17,7 @@ class InputError(ValueError):
 @contextmanager
 def blame(source: object, *kinds: type[Exception]) -> Iterator[None]:
     """Report what goes wrong while reading `source` as an InputError that names it."""
-    malformed: tuple[type[Exception], ...] = (ValueError, TypeError, IndexError, *kinds)
+    malformed = _MALFORMED + kinds
     try:
         yield
     except KeyError as error:

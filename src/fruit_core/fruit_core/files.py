@@ -10,6 +10,9 @@ import numpy as np
 
 from fruit_core.errors import InputError, blame
 
+MAX_TEXT_BYTES, MAX_SETTINGS_BYTES = 10**9, 10**7
+"""For tables of labels, and for files that describe one thing, such as a camera or a pose."""
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -32,9 +35,15 @@ def write_json(path: Path, content: object, indent: int | None = 1) -> None:
         scratch.write_text(json.dumps(content, indent=indent, default=lambda value: np.asarray(value).tolist()) + "\n")
 
 
+def read_limited(path: Path, most_bytes: int = MAX_TEXT_BYTES) -> bytes:
+    if path.stat().st_size > most_bytes:
+        raise InputError(f"is over the limit of {most_bytes // 10**6} MB")
+    return path.read_bytes()
+
+
 def read_json(path: Path) -> Any:
     with blame(path):
-        return json.loads(path.read_bytes())
+        return json.loads(read_limited(path))
 
 
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:

@@ -29,7 +29,7 @@ def quiet_opencv() -> None:
 
 def read_photo(path: str | Path) -> tuple[Array, Camera]:
     """The image, turned as its EXIF says, and the best guess at its camera."""
-    with blame(path, Image.DecompressionBombError, SyntaxError), Image.open(path) as file:
+    with blame(path, Image.DecompressionBombError), Image.open(path) as file:
         refuse_oversized(*file.size)
         focal_35mm = file.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)
         if file.mode in ("I", "I;16", "I;16B", "F"):

@@ -16,6 +16,7 @@ from fruit_core.camera import Camera
 from fruit_core.catalogue import MM
 from fruit_core.categories import Category
 from fruit_core.errors import InputError, blame
+from fruit_core.files import read_limited
 from fruit_core.fruit import LabelledFruit
 from fruit_core.lattice import LATTICE_SIZE
 from fruit_core.meshes import Mesh
@@ -161,7 +162,7 @@ def read_mask(file: Path, camera: Camera) -> Array:
 def read_table(file: Path, columns: Sequence[str]) -> Iterator[tuple[str, dict[str, str]]]:
     """Each row of a CSV file that has `columns`, with its place for error messages."""
     with blame(file, csv.Error):
-        lines = enumerate(csv.reader(file.read_text("utf-8-sig").splitlines()), 1)
+        lines = enumerate(csv.reader(read_limited(file).decode("utf-8-sig").splitlines()), 1)
         rows = [(number, [cell.strip() for cell in cells]) for number, cells in lines if "".join(cells).strip()]
     header = [name.lower() for name in rows[0][1]] if rows else []
     if not set(columns) <= set(header):

@@ -11,7 +11,7 @@ from fruit_core.bop import Frame
 from fruit_core.camera import Camera
 from fruit_core.categories import Category
 from fruit_core.errors import InputError, blame
-from fruit_core.files import read_json
+from fruit_core.files import read_json, read_limited
 from fruit_core.images import upright_size
 from fruit_core.imported import Model, PoseSet, checked_pose, named_category, read_mask, read_table
 
@@ -76,7 +76,7 @@ def _under(folder: Path, name: str) -> Path:
 
 def _matrix(file: Path, side: int) -> Array:
     with blame(file):
-        lines = file.read_text("utf-8-sig").splitlines()
+        lines = read_limited(file).decode("utf-8-sig").splitlines()
         numbers = np.array([word for line in lines for word in line.partition("#")[0].split()], float)
         if numbers.size != side**2 or not np.isfinite(numbers).all():
             raise InputError(f"must hold a {side}x{side} matrix of finite numbers, separated by spaces")

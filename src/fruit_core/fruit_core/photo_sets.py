@@ -12,7 +12,7 @@ import yaml
 from fruit_core.arrays import Array
 from fruit_core.categories import CATEGORY_NAMES
 from fruit_core.errors import InputError, blame
-from fruit_core.files import read_json
+from fruit_core.files import read_json, read_limited
 from fruit_core.images import find_images, upright_size
 
 _RIPENESS_WORDS = {"ripe": 1.0, "mature": 1.0, "unripe": 0.0, "immature": 0.0}
@@ -120,8 +120,8 @@ def _yolo_names(folder: Path) -> list[str]:
         if file.is_file():
             with blame(file, yaml.YAMLError):
                 if file.suffix != ".yaml":
-                    return file.read_text("utf-8-sig").strip().splitlines()
-                names = yaml.safe_load(file.read_bytes())["names"]
+                    return read_limited(file).decode("utf-8-sig").strip().splitlines()
+                names = yaml.safe_load(read_limited(file))["names"]
                 return [str(names[index]) for index in range(len(names))]
     raise InputError(f"{folder}: no data.yaml or classes.txt names its classes; pass them, as in --classes ripe,unripe")
 
@@ -134,7 +134,7 @@ def _read_yolo(folder: Path, images: list[Path], classes: Sequence[str] | None, 
     for image in images:
         file, rows = _yolo_labels(image), []
         with blame(file):
-            lines = file.read_text("utf-8-sig").splitlines() if file.exists() else []
+            lines = read_limited(file).decode("utf-8-sig").splitlines() if file.exists() else []
         for number, line in enumerate(lines, 1):
             if line.strip():
                 with blame(f"{file}, line {number}"):

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from fruit_core.arrays import Array
 from fruit_core.errors import InputError, blame
+from fruit_core.files import MAX_SETTINGS_BYTES, read_limited
 from fruit_core.transforms import rigid
 
 POSE_SUFFIXES = (".txt", ".csv", ".tsv", ".pose", "")
@@ -38,7 +39,7 @@ def _read_pose(path: Path) -> Array:
     with blame(path):
         if path.stat().st_size > _MOST_BYTES:
             raise InputError("is too large to be one pose")
-        content = path.read_bytes()
+        content = read_limited(path, MAX_SETTINGS_BYTES)
         lines = content.decode(json.detect_encoding(content)).splitlines()
         rows = [row for number, line in enumerate(lines, 1) if (row := line_numbers(line, number))]
         if (counts := [len(row) for row in rows]) not in ([4] * 4, [4] * 3, [16], [12]):
