@@ -19,6 +19,8 @@ from pear_capture.calibration.samples import Samples
 # Any board's pose errors have about the shape of this one's.
 _CORNERS = np.array([[x, y, 0.0] for x in (-0.07, 0.07) for y in (-0.07, 0.07)])
 _ROUNDS, _TAIL = 3, 8
+# Sound samples need three steps. Those that contradict each other would go on for hundreds.
+_LIMITS = {"max_nfev": 6, "ftol": 1e-5}
 _NOISE_RANGE = np.log([1e-6, 1.0])
 # Squared standard deviations, summed over six residuals.
 _OUTLIER = 60
@@ -70,7 +72,7 @@ def solve(samples: Samples, like: Solution | None = None, free_scale: bool = Fal
         whiten = _whitening(shapes, noise)
         weights = (_TAIL + 6) / (_TAIL + _squares(whiten, differences(step)))
         weighed = whiten * np.sqrt(weights)[:, None, None]
-        fit = least_squares(lambda step, W=weighed: (W @ differences(step)[..., None]).ravel(), step, method="lm")
+        fit = least_squares(lambda step, W: (W @ differences(step)[..., None]).ravel(), step, args=[weighed], **_LIMITS)
         step = fit.x
     deviations = np.sqrt(np.diag(np.linalg.pinv(fit.jac.T @ fit.jac)))
     inliers = _squares(whiten, differences(step)) < _OUTLIER

@@ -13,7 +13,7 @@ from pear_capture.calibration.solver import Solution, solve, twists
 MAX_RESIDUAL = 0.01
 _FOLDS = 5
 _SURE, _SCALE_WARNED, _SCALE_REFUSED = 4, 0.003, 0.02
-_DOUBT_WARNED = 0.002
+_LEAST_SPREAD, _DOUBT_WARNED = 0.03, 0.002
 
 
 def calibrate(samples: Samples, max_residual: float = MAX_RESIDUAL) -> Calibration:
@@ -24,11 +24,9 @@ def calibrate(samples: Samples, max_residual: float = MAX_RESIDUAL) -> Calibrati
     if objection := samples[solution.inliers].objection():
         raise InputError(f"without the {(~solution.inliers).sum()} poses that disagree with the rest, {objection}")
     (distances, angles), scatter = _held_out(samples, solution)
-    scaled = solve(samples, solution, free_scale=True)
-    # Too small to tell from noise counts as none.
-    scale_error = abs(scaled.board_scale - 1) * (abs(scaled.board_scale - 1) > _SURE * scaled.deviations[12])
+    scale, scale_error = _board_scale(samples, solution)
     misprint = (
-        f"by the arm's motion the board is {scaled.board_scale:.1%} of the size given; measure its squares and pass "
+        f"by the arm's motion the board is {scale or 1:.1%} of the size given; measure its squares and pass "
         "--square, and check the camera's focal length"
     )
     if np.median(distances) > max_residual:
@@ -57,11 +55,21 @@ def calibrate(samples: Samples, max_residual: float = MAX_RESIDUAL) -> Calibrati
         "held_out_deg": _summary(np.degrees(angles)),
         "deviation_mm": float(1000 * doubt[0]),
         "deviation_deg": float(np.degrees(doubt[1])),
-        "board_scale": scaled.board_scale,
+        "board_scale": scale,
         "T_base_board": solution.T_base_board.tolist(),
         "warnings": warnings,
     }
     return Calibration(solution.T_flange_camera, samples.simulated, report)
+
+
+def _board_scale(samples: Samples, solution: Solution) -> tuple[float | None, float]:
+    """The board's true size over its given one, and how far from 1 that is beyond doubt."""
+    # With the board always at one place before the camera, its size trades against the camera's position.
+    if np.linalg.norm(samples.T_camera_board[solution.inliers, :3, 3].std(axis=0)) < _LEAST_SPREAD:
+        return None, 0.0
+    fit = solve(samples, solution, free_scale=True)
+    error = abs(fit.board_scale - 1)
+    return fit.board_scale, error if error > _SURE * fit.deviations[12] else 0.0
 
 
 def _held_out(samples: Samples, solution: Solution) -> tuple[Array, Array]:
