@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 from geometry_msgs.msg import PoseStamped
-from rclpy.qos import DurabilityPolicy, QoSProfile
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import CameraInfo, Image
@@ -19,13 +18,13 @@ from fruit_core.mesh_files import load_surface
 from fruit_core.row_truth import RowTruth
 from fruit_core.transforms import apply, look_at
 from fruit_ros import topics
+from fruit_ros.latched import LATCHED
 from fruit_ros.messages import to_camera, to_poses
 from live import running
 from straw6d_sim.gazebo import Gazebo
 from straw6d_sim.rigs.setting import facing_the_robot
 from straw6d_sim.rigs.table import BOARD_CENTRE, board_setting
 
-LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 CARRIED = {"carried": True, "world_frame": "base", "width": 320, "height": 180, "field_of_view": 40}
 
 

@@ -8,6 +8,8 @@ from rclpy.node import Node
 from rclpy.publisher import Publisher
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
 
 class OnChange:
     """Makes a message only for a subscriber who lacks it, whether that subscriber asks for latching or not."""
@@ -31,9 +33,8 @@ class OnChange:
             self._publisher, self._sent = self._advertise(), None
 
     def _advertise(self) -> Publisher:
-        qos = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         events = PublisherEventCallbacks(matched=self._matched)
-        return self._node.create_publisher(self._kind, self._topic, qos, event_callbacks=events)
+        return self._node.create_publisher(self._kind, self._topic, LATCHED, event_callbacks=events)
 
     def _matched(self, status: Any) -> None:
         self._newcomer |= status.total_count_change > 0

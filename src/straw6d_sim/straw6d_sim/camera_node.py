@@ -9,7 +9,7 @@ import numpy as np
 from builtin_interfaces.msg import Time
 from geometry_msgs.msg import PoseStamped
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Bool, Header, Int32MultiArray, String
 from std_srvs.srv import Trigger
@@ -22,6 +22,7 @@ from fruit_core.categories import CATEGORY_NAMES
 from fruit_core.depth_sensor import Sunlight, sensed, sensed_wide
 from fruit_core.errors import InputError, blame
 from fruit_ros import topics
+from fruit_ros.latched import LATCHED
 from fruit_ros.messages import to_camera_info, to_detections, to_image, to_matrix, to_transform
 from fruit_ros.parameters import declare, parameter
 from fruit_ros.spinning import spin
@@ -35,7 +36,6 @@ from straw6d_sim.sdf import STEP
 
 _POSE_TOPIC = "camera/pose"
 _SWEEP_FRAMES = 60
-_LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _WAITING_POSES = 100
 _CARRIED_POLL_PERIOD = 0.08
 """A carried camera mostly waits, and Gazebo's polling is what that costs."""
@@ -95,7 +95,7 @@ class SimulatedCamera:
         if settings.scene == "row":
             self._picked: set[int] = set()
             # Made first, so that a removal is served before a pose that waits with it.
-            node.create_subscription(Int32MultiArray, "sim/picked", self._remove, _LATCHED)
+            node.create_subscription(Int32MultiArray, topics.PICKED, self._remove, LATCHED)
         # Poses that come while Gazebo starts wait here.
         poses = (
             QoSProfile(depth=_WAITING_POSES)
@@ -103,20 +103,20 @@ class SimulatedCamera:
             else QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
         )
         node.create_subscription(PoseStamped, _POSE_TOPIC, self._move, poses)
-        node.create_publisher(Bool, "camera/simulated", _LATCHED).publish(Bool(data=True))
+        node.create_publisher(Bool, topics.SIMULATED, LATCHED).publish(Bool(data=True))
         if setting.write_truth:
             folder = Path(settings.truth_folder or stack.enter_context(tempfile.TemporaryDirectory(prefix="truth-")))
             with blame(folder):
                 folder.mkdir(parents=True, exist_ok=True)
                 setting.write_truth(folder)
-            node.create_publisher(String, "sim/truth_folder", _LATCHED).publish(String(data=str(folder.resolve())))
+            node.create_publisher(String, topics.TRUTH_FOLDER, LATCHED).publish(String(data=str(folder.resolve())))
         poll_period = _CARRIED_POLL_PERIOD if settings.carried else STEP
         self._gazebo = stack.enter_context(
             Gazebo(self._scene, settings.gui, poll_period=poll_period, labels=self._plants)
         )
         if settings.scene == "object":
             self._show_occluders(settings.occluders)
-            node.create_service(Trigger, "sim/place_occluders", self._place_occluders)
+            node.create_service(Trigger, topics.PLACE_OCCLUDERS, self._place_occluders)
         self._rng = np.random.default_rng(settings.seed)
         self._sunlight = Sunlight(np.random.default_rng([settings.seed, 1]), settings.depth_lost)
         self._frames = 0

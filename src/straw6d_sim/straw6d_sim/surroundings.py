@@ -36,7 +36,7 @@ class Surroundings:
     def bed(self, length: float, half_width: float) -> Part:
         """A raised bed along x whose top is at z = 0."""
         rng = self._rng
-        cover = Material(self._film(), rng.uniform(0.25, 0.6)) if rng.random() < 0.6 else Material(self._earth(), 0.9)
+        cover = Material(self.film(), rng.uniform(0.25, 0.6)) if rng.random() < 0.6 else Material(self._earth(), 0.9)
         outline = [(-half_width - 0.12, -0.15), (-half_width, 0), (half_width, 0), (half_width + 0.12, -0.15)]
         return Part(_extruded(outline, length, 0.5), cover)
 
@@ -51,13 +51,13 @@ class Surroundings:
             bars.append(_bar([-length, y, z], [length, y, z + rng.normal(0, 0.1)], rng.uniform(0.003, 0.015)))
         metal = np.full((4, 4, 3), rng.uniform(15, 210), np.uint8)
         return [
-            Part(top, Material(self._film(), 0.45)),
-            Part(side, Material(self._film(), 0.5)),
+            Part(top, Material(self.film(), 0.45)),
+            Part(side, Material(self.film(), 0.5)),
             Part(Mesh.merged(bars), Material(metal, 0.4)),
         ]
 
     def table(self) -> Part:
-        texture = self._photo(0.35, self._plain() if self._rng.random() < 0.6 else self._film())
+        texture = self._photo(0.35, self._plain() if self._rng.random() < 0.6 else self.film())
         return Part(_extruded([(-4, 0), (4, 0)], 8, 0.6), Material(texture, self._rng.uniform(0.4, 1)))
 
     def backdrop(self, plain: bool = False) -> Part:
@@ -104,7 +104,7 @@ class Surroundings:
             _stroke(image, start, start + rng.normal(0, 35, 2), self._colour(_STRAW), int(rng.integers(1, 4)))
         return image
 
-    def _film(self) -> Array:
+    def film(self) -> Array:
         """Plastic, paint or wood, creased and sometimes ribbed or printed."""
         rng = self._rng
         creases = noise(rng, _SHAPE, (5, 60)) * noise(rng, _SHAPE, 5) + noise(rng, _SHAPE, 7)

@@ -61,7 +61,7 @@ def grow_row(seed: int, camera: Camera = CAMERA) -> tuple[Setting, RowTruth]:
     tunnel = around.backdrop()
     scenery = [
         Part(Mesh.merged(crop.greenery), crop.material),
-        Part(block(gutter[0], gutter[1], 0.45), paint.plain()),
+        Part(block(gutter[0], gutter[1], 0.45), Material(around.film(), 0.5)),
         Part(Mesh.merged(Mesh.tube(post.path, post.radius, 10) for post in posts), paint.steel(64)),
         around.ground(floor, 1.5),
         replace(tunnel, mesh=replace(tunnel.mesh, vertices=unit(tunnel.mesh.vertices) * _TUNNEL_RADIUS)),
