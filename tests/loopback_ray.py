@@ -1,6 +1,6 @@
 """A Ray head that renders nothing and two one-core workers, on loopback.
 
-Prints the head's address. Each line on stdin then kills the machine whose id starts so, and the end of stdin ends them all.
+Prints the head's address. A line on stdin kills the machine whose id starts so, and stdin's end stops them all.
 """
 
 import sys

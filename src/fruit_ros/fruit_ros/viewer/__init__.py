@@ -1,0 +1,1 @@
+"""A live 3D view in the browser, for people without RViz."""
