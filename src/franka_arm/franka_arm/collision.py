@@ -1,6 +1,8 @@
 """How near the arm is to its surroundings and to itself. Links are spheres, and the gripper and camera are boxes."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +32,7 @@ MAY_MEET = {
 
 _BATCH = 512
 _NEAR = 0.1
+_LEAVING_RADIANS, _LEAVING_SLACK = 0.2, 0.0002
 _RADII = np.concatenate([spheres[:, 3] for spheres in LINK_SPHERES.values()])
 _LINKS = np.repeat(list(LINK_SPHERES), [len(spheres) for spheres in LINK_SPHERES.values()])
 _MOVING = slice(len(LINK_SPHERES["base"]), None)
@@ -44,6 +47,7 @@ class CollisionModel:
         self.workcell, self.limits = workcell, workcell.limits
         self.shapes = (*workcell.obstacles, *workcell.keep_out, *extra)
         self.tool = workcell.tool(opening)
+        self._tight_start: tuple[Array, float] | None = None
         self._tool_sizes = np.array([box.size for box in self.tool])
         self._tool_poses = np.array([box.T_base_box for box in self.tool])
         self._tool_corners = np.concatenate([box.corners() for box in self.tool])
@@ -68,7 +72,20 @@ class CollisionModel:
         return nearest.reshape(np.shape(q)[:-1])
 
     def is_free(self, q: Array) -> Array:
-        return self.limits.contains(q) & (self.clearance(q) >= self.workcell.clearance)
+        return self.limits.contains(q) & (self.clearance(q) >= self._needed(q))
+
+    def leaving(self, start: Array) -> "CollisionModel":
+        """The model for a path from where the arm really is, which may be a little inside its margins.
+
+        Near such a start the path need only get no worse. It must still keep more than the corridor's width.
+        """
+        model, room = copy(self), float(self.clearance(start)) - _LEAVING_SLACK
+        if self.workcell.corridor < room < self.workcell.clearance:
+            model._tight_start = start, room
+        nearly = np.clip(start, self.limits.lower - 0.01, self.limits.upper + 0.01)
+        lower, upper = np.minimum(self.limits.lower, nearly), np.maximum(self.limits.upper, nearly)
+        model.limits = replace(self.limits, lower=lower, upper=upper)
+        return model
 
     def objection(self, q: Array) -> str | None:
         """Why these joints (7,) are not free."""
@@ -77,11 +94,17 @@ class CollisionModel:
                 kind = "cable limit" if joint == 7 else "range"
                 return f"joint {joint} at {value:.3f} rad is outside its {kind}, {lower:.3f} to {upper:.3f}"
         what, gaps = min(self._gaps(np.reshape(q, (1, 7))), key=lambda named: named[1][0])
-        if gaps[0] >= self.workcell.clearance:
+        if gaps[0] >= self._needed(q):
             return None
         if gaps[0] <= 0:
             return f"the arm meets {what}"
         return f"the arm is {1000 * gaps[0]:.1f} mm from {what}; the clearance is {1000 * self.workcell.clearance:g} mm"
+
+    def _needed(self, q: Array) -> Array | float:
+        if self._tight_start is None:
+            return self.workcell.clearance
+        start, room = self._tight_start
+        return np.where(np.abs(q - start).max(-1) < _LEAVING_RADIANS, room, self.workcell.clearance)
 
     def _gaps(self, q: Array) -> Iterator[tuple[str, Array]]:
         poses = link_poses(q)

@@ -28,14 +28,20 @@ _TOOL_EXTREMES = np.array([[0.11, 0, 0.05], [-0.11, 0, 0.05], [0, 0.11, 0.05], [
 _LARGEST_JOINT_STEP = 0.15
 
 
-def link_poses(q: ArrayLike) -> Array:
-    """`T_base_link` (..., 9, 4, 4) of LINK_NAMES for joints (..., 7)."""
+def link_steps(q: ArrayLike) -> Array:
+    """Each link after the base in the frame of the one before (..., 8, 4, 4), for joints (..., 7)."""
     q = np.asarray(q, float)
     cos, sin = np.cos(q)[..., None], np.sin(q)[..., None]
     steps = np.broadcast_to(ORIGINS, (*q.shape[:-1], 8, 4, 4)).copy()
     steps[..., :7, :, 0] = cos * ORIGINS[:7, :, 0] + sin * ORIGINS[:7, :, 1]
     steps[..., :7, :, 1] = cos * ORIGINS[:7, :, 1] - sin * ORIGINS[:7, :, 0]
-    poses = np.empty((*q.shape[:-1], 9, 4, 4))
+    return steps
+
+
+def link_poses(q: ArrayLike) -> Array:
+    """`T_base_link` (..., 9, 4, 4) of LINK_NAMES."""
+    steps = link_steps(q)
+    poses = np.empty((*steps.shape[:-3], 9, 4, 4))
     poses[..., 0, :, :] = np.eye(4)
     for link in range(8):
         poses[..., link + 1, :, :] = poses[..., link, :, :] @ steps[..., link, :, :]

@@ -13,6 +13,7 @@ from fruit_core.errors import InputError
 IsFree = Callable[[Array], Array]
 """Says which of the joint positions (n, 7) are allowed."""
 
+_STEP, _STRIDE = 0.005, 4
 _MOST_WAYPOINTS, _MOST_RADIANS = 10_000, 200
 
 
@@ -25,17 +26,22 @@ def check_path(model: CollisionModel, path: Array) -> None:
     path = np.asarray(path, float)
     if path.ndim != 2 or path.shape[1] != 7 or not 0 < len(path) <= _MOST_WAYPOINTS or not np.isfinite(path).all():
         raise PathError(f"a path is 1 to {_MOST_WAYPOINTS} waypoints of 7 finite joint angles")
+    model = model.leaving(path[0])
     if not (inside := model.limits.contains(path)).all():
         raise PathError(f"at waypoint {inside.argmin()}, {model.objection(path[inside.argmin()])}")
     if np.abs(np.diff(path, axis=0)).max(1).sum() > _MOST_RADIANS:
         raise PathError(f"a path turns the joints by at most {_MOST_RADIANS} rad")
     samples = densify(path)
-    if not (free := model.is_free(samples)).all():
-        worst = model.clearance(samples).argmin()
-        raise PathError(f"{free.argmin() / len(free):.0%} along the path, {model.objection(samples[worst])}")
+    # Far from everything, one sample vouches for its neighbours, even if they were twice as far as `densify` says.
+    roomy = model.clearance(samples[::_STRIDE]) > model.workcell.clearance + _STRIDE * _STEP
+    vouched = np.r_[roomy, False][(np.arange(len(samples)) + _STRIDE // 2) // _STRIDE]
+    doubtful = np.flatnonzero(~vouched)
+    if len(blocked := doubtful[~model.is_free(samples[doubtful])]):
+        worst = blocked[model.clearance(samples[blocked]).argmin()]
+        raise PathError(f"{worst / len(samples):.0%} along the path, {model.objection(samples[worst])}")
 
 
-def densify(path: Array, step: float = 0.005) -> Array:
+def densify(path: Array, step: float = _STEP) -> Array:
     """The same path with waypoints so close that the arm moves at most about `step` metres between them."""
     path = subdivide(path, np.abs(np.diff(path, axis=0)).max(1) / 0.2)
     return subdivide(path, np.linalg.norm(np.diff(landmarks(path), axis=0), axis=-1).max(1) / step)

@@ -11,12 +11,16 @@ from roboplan import core, rrt
 from franka_arm.collision import CollisionModel
 from franka_arm.description import GROUP, pose_of, srdf, surroundings, urdf
 from franka_arm.kinematics import JOINT_NAMES
-from franka_arm.paths import PathError, check_path, is_clear, shorten, smooth
+from franka_arm.paths import PathError, check_path, shorten, smooth
 from franka_arm.shapes import Sphere
 from fruit_core.arrays import Array
 
 Search = Callable[[CollisionModel, Array, Array, float, int], Array | None]
 """Proposes a path, given the model, start, goal, the metres by which to grow every shape, and a seed."""
+
+
+class NoPathError(PathError):
+    """Both ends are free, but no way between them was found."""
 
 
 def roboplan_search(model: CollisionModel, start: Array, goal: Array, padding: float, seed: int) -> Array | None:
@@ -39,23 +43,26 @@ class Planner:
 
     def plan(self, start: Array, goal: Array) -> Array:
         """A path (n, 7) that `check_path` accepts, or PathError."""
-        model, ends = self.model, np.array([start, goal], float)
-        for name, q in zip(("start", "goal"), ends, strict=True):
-            if objection := model.objection(q):
+        ends = np.array([start, goal], float)
+        model = self.model.leaving(ends[0])
+        for name, objection in (("start", model.objection(ends[0])), ("goal", self.model.objection(ends[1]))):
+            if objection:
                 raise PathError(f"at the {name}, {objection}")
-        if is_clear(ends, model.is_free):
+        with suppress(PathError):
+            check_path(self.model, ends)
             return ends
         # Searches sample more coarsely than the check, so they get room to spare where the ends allow it.
         needed, at_ends = model.workcell.clearance, model.clearance(ends).min()
         rooms = [room for room in (needed + 0.01, needed + 0.002) if room < at_ends] + [needed, needed, needed / 2] * 2
+        inside = ends[0].clip(self.model.limits.lower + 1e-9, self.model.limits.upper - 1e-9)
         for attempt, room in enumerate(rooms):
-            found = self._search(model, ends[0], ends[1], room / 2, self._seed + attempt)
+            found = self._search(self.model, inside, ends[1], room / 2, self._seed + attempt)
             with suppress(PathError):
                 if found is not None:
                     path = shorten(np.vstack([ends[0], found, ends[1]]), model.is_free, seed=self._seed)
-                    check_path(model, path := smooth(path, model.is_free))
+                    check_path(self.model, path := smooth(path, model.is_free))
                     return path
-        raise PathError("found no path that keeps the clearance")
+        raise NoPathError("found no path that keeps the clearance")
 
 
 @lru_cache(maxsize=4)

@@ -41,10 +41,10 @@ class Trajectory:
         return float(self.times[-1])
 
     def every(self, seconds: float) -> "Trajectory":
-        """The same motion at even times, at most `seconds` apart."""
-        times = np.linspace(0, self.duration, int(np.ceil(self.duration / seconds)) + 1)
-        spline = CubicHermiteSpline(self.times, self.positions, self.velocities)
-        return Trajectory(times, spline(times), spline(times, 1))
+        """The same motion sampled every `seconds`, and slowed just enough to end on a sample."""
+        times = seconds * np.arange(np.ceil(self.duration / seconds) + 1)
+        pace, spline = self.duration / times[-1], CubicHermiteSpline(self.times, self.positions, self.velocities)
+        return Trajectory(times, spline(pace * times), pace * spline(pace * times, 1))
 
 
 def timed(path: Array, dynamics: Dynamics, limits: Limits = OVERLAP, speeds: Array | None = None) -> Trajectory:

@@ -36,7 +36,7 @@ class Workcell:
     """The range of joint 7."""
     work_volume: Box = field(default=Box.at("work_volume", [2.2, 2.2, 1.6], [0.2, 0, 0.6]))
     obstacles: tuple[Shape, ...] = (Box.at("table", [2.4, 2.4, 0.05], [0.2, 0, -0.025]),)
-    keep_out: tuple[Shape, ...] = (Sphere("object", 0.15, np.array([0.8, 0, 0])),)
+    keep_out: tuple[Shape, ...] = (Sphere("object", 0.2, np.array([0.8, 0, 0])),)
     T_flange_camera: Array = field(default_factory=DEFAULT_MOUNT.copy)
     camera_body: Box = field(default=Box.at("camera", [0.115, 0.04, 0.065], [0, 0, -0.0325]))
     """In the optical frame."""

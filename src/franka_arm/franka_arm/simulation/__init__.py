@@ -1,0 +1,1 @@
+"""franky-sim's robot and protocol, run in step with the client."""
