@@ -77,14 +77,20 @@ def writing(folder: Path, manifest: Mapping[str, Any]) -> Iterator[RecordingWrit
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InputError(f"{folder}: another recorder is writing to it") from None
+        refuse_occupied(folder)
         if not Recording.is_at(folder):
-            if any(not path.match(".recording.partial.json") for path in folder.iterdir()):
-                raise InputError(f"{folder}: not empty, and not a recording; name a new folder")
             _write_durably(folder / MANIFEST, _json(wanted))
         recording = Recording.open(folder)
         if changed := [key for key in wanted if recording.manifest.get(key) != wanted[key]]:
             raise InputError(f"{folder}: was started with another {', '.join(changed)}; name a new folder")
         yield RecordingWriter(recording)
+
+
+def refuse_occupied(folder: Path) -> None:
+    """A recording goes in a new or empty folder. A kill may have left the start of its manifest there."""
+    with blame(folder):
+        if folder.exists() and not Recording.is_at(folder) and set(os.listdir(folder)) - {".recording.partial.json"}:
+            raise InputError("not empty, and not a recording; name a new folder")
 
 
 def _write_durably(path: Path, content: bytes) -> None:

@@ -18,8 +18,11 @@ NOTICEABLE = 0.002
 VIEWS_TO_AGREE = 5
 
 _SURROUNDINGS, _ABOVE_TABLE = 0.2, 0.008
-_SEEN_THROUGH, _MOSTLY = 0.01, 0.4
-_PATCH, _ALIKE = 15, 0.8
+_SEEN_THROUGH, _MOSTLY, _LEAST_SHOWING = 0.01, 0.3, 0.2
+_ROUND_ABOUT = 0.003 * np.array([[0, 0, 0], [1, 0, 0], [-1, 0, 0], [0, 1, 0], [0, -1, 0]])[:, None]
+_PATCH, _SEARCH, _ALIKE = 15, 20, 0.9
+# A match far from the patch's old place is more often chance, so it has to be better.
+_NEARNESS = 0.1 * (np.abs(np.indices((2 * _SEARCH + 1,) * 2) - _SEARCH).max(0) <= 6).astype(np.float32)
 _FEWEST_PATCHES, _FEWEST_POINTS = 4, 20
 
 
@@ -38,9 +41,14 @@ def drift(before: Shot, after: Shot, centre: Array) -> float | None:
     on_object, on_table = points[heights > _ABOVE_TABLE], points[np.abs(heights) < _ABOVE_TABLE / 2]
     if len(on_object) < _FEWEST_POINTS:
         return None
-    seen = after.depth.at(on_object)
-    beyond = (seen - on_object[:, 2])[(seen > 0) & (seen > on_object[:, 2] - _SEEN_THROUGH)]
-    if len(beyond) >= _FEWEST_POINTS and np.mean(beyond > _SEEN_THROUGH) > _MOSTLY:
+    # The nearest of a few readings round about, so that smeared edges and the camera's error don't count.
+    seen = after.depth.at(on_object + _ROUND_ABOUT)
+    beyond = np.where(seen > 0, seen, np.inf).min(0) - on_object[:, 2]
+    shows = np.isfinite(beyond) & (beyond > -_SEEN_THROUGH)
+    if shows.sum() < max(_FEWEST_POINTS, _LEAST_SHOWING * len(shows)):
+        return None
+    on_object, beyond = on_object[shows], beyond[shows]
+    if np.mean(beyond > _SEEN_THROUGH) > _MOSTLY:
         return float(np.median(beyond[beyond > _SEEN_THROUGH]))
     spacing = int(np.ceil(step * before.camera.fx / before.depth.camera.fx))
     pixels = _pixels_moved(before, after, on_object, on_table, spacing)
@@ -88,15 +96,17 @@ def _detail(rgb: Array) -> Array:
 
 def _followed(first: Array, second: Array, mask: Array) -> tuple[Array, Array]:
     """The corners under `mask` whose patches are found again, and where."""
-    starts = cv2.goodFeaturesToTrack(first, 120, 0.02, 4, mask=np.ascontiguousarray(mask))
+    starts = cv2.goodFeaturesToTrack(first, 60, 0.02, 4, mask=np.ascontiguousarray(mask))
     if starts is None:
         return np.empty((0, 2)), np.empty((0, 2))
-    starts, size = starts.reshape(-1, 2), (_PATCH, _PATCH)
-    ends = cv2.calcOpticalFlowPyrLK(first, second, starts, starts.copy(), winSize=size, maxLevel=2)[0]
-    ends = ends.reshape(-1, 2).clip(0, np.array(first.shape[::-1], np.float32) - 1)
-    is_alike = [
-        cv2.matchTemplate(cv2.getRectSubPix(first, size, a), cv2.getRectSubPix(second, size, b), cv2.TM_CCOEFF_NORMED)
-        > _ALIKE
-        for a, b in zip(starts.tolist(), ends.tolist(), strict=True)
-    ]
-    return starts[np.ravel(is_alike)], ends[np.ravel(is_alike)]
+    starts, ends, likenesses = starts.reshape(-1, 2), [], []
+    for start in starts.tolist():
+        patch = cv2.getRectSubPix(first, (_PATCH,) * 2, start)
+        around = cv2.getRectSubPix(second, (_PATCH + 2 * _SEARCH,) * 2, start)
+        _, likeness, _, place = cv2.minMaxLoc(cv2.matchTemplate(around, patch, cv2.TM_CCOEFF_NORMED) + _NEARNESS)
+        ends.append(np.add(start, place) - _SEARCH)
+        likenesses.append(likeness)
+    options = {"winSize": (_PATCH,) * 2, "maxLevel": 0, "flags": cv2.OPTFLOW_USE_INITIAL_FLOW}
+    refined = cv2.calcOpticalFlowPyrLK(first, second, starts, np.array(ends, np.float32), **options)[0].reshape(-1, 2)
+    is_alike = np.greater(likenesses, _ALIKE)
+    return starts[is_alike], refined[is_alike]
