@@ -7,13 +7,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
+from trimesh.remesh import subdivide
 
 from franka_arm.kinematics import inverse, straight_line
 from franka_arm.shapes import Box
 from franka_arm.workcell import Workcell
 from fruit_core.row_truth import Rod, RowTruth, TrueFruit
-from fruit_core.transforms import rigid
+from fruit_core.transforms import apply, rigid, unit
 from harvest_planner.judge import Judge
+from harvest_planner.judge.solids import Solid, Solids
 from harvest_planner.tool import Tool
 
 CONFIG = Path(__file__).parents[1] / "config"
@@ -167,3 +169,14 @@ def test_reachable_needs_room_for_the_fingers_and_a_pose_of_the_arm():
 def test_a_fruit_is_reachable_behind_others_only_if_they_can_be_picked_first(ripeness):
     ring = [berry((0.0295 * np.cos(turn), 0.0295 * np.sin(turn), 0), ripeness) for turn in np.arange(6) * np.pi / 3]
     assert reach(row(berry(), *ring))[0] == bool(ripeness)
+
+
+def test_contact_agrees_with_the_distance_to_the_fruits_surface():
+    rng, finger = np.random.default_rng(0), Box.at("finger", (0.012, 0.005, 0.05), (0, 0, 0))
+    fruit = replace(berry(lean=(10, 20, 30)), lattice=rng.normal(0, 0.1, 24))
+    surface = apply(fruit.T_base_fruit, subdivide(*subdivide(fruit.mesh.vertices, fruit.mesh.faces))[0])
+    poses = rigid(Rotation.random(300, rng).as_matrix(), HOME + 0.022 * unit(rng.normal(size=(300, 3))))
+    gaps = np.array([finger.moved(T).distance(surface).min() for T in poses])
+    contacts = Solids(row(fruit), WORKCELL).touched([Solid.of_shape(finger, poses)])
+    touched = np.isin(np.arange(300), [step for step, _, still in contacts if still.fruit == 0])
+    assert touched[gaps < 0].all() and not touched[gaps > 0.0006].any() and 0.2 < touched.mean() < 0.8

@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 from fruit_core.camera import Camera
 from fruit_core.categories import CATEGORY_NAMES
 from fruit_core.depth_sensor import Sunlight, sensed_wide
+from fruit_core.errors import InputError
 from fruit_core.mesh_files import load_surface
 from fruit_core.row_truth import RowTruth
 from fruit_core.transforms import apply, rigid
@@ -34,8 +35,10 @@ def test_the_object_lies_at_the_centre_with_its_occluders_in_the_keep_out_volume
 
 def test_the_scan_is_the_textured_fruit_in_a_frame_of_its_own_and_a_seed_always_gives_the_same(tmp_path):
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
-        (tmp_path / name).mkdir()
-        object_setting(seed, "apple").write_truth(tmp_path / name)
+        object_setting(seed, "apple").store_truth(tmp_path / name)
+    object_setting(1, "apple").store_truth(tmp_path / "a")
+    with pytest.raises(InputError, match="another scene"):
+        object_setting(2, "apple").store_truth(tmp_path / "a")
     a, b, c = ([file.read_bytes() for file in sorted((tmp_path / name).iterdir())] for name in "abc")
     assert a == b != c
     facts, (fruit,) = json.loads((tmp_path / "a/object.json").read_text()), object_setting(1, "apple").scene.fruits

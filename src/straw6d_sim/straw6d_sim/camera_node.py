@@ -106,9 +106,7 @@ class SimulatedCamera:
         node.create_publisher(Bool, topics.SIMULATED, LATCHED).publish(Bool(data=True))
         if setting.write_truth:
             folder = Path(settings.truth_folder or stack.enter_context(tempfile.TemporaryDirectory(prefix="truth-")))
-            with blame(folder):
-                folder.mkdir(parents=True, exist_ok=True)
-                setting.write_truth(folder)
+            setting.store_truth(folder)
             node.create_publisher(String, topics.TRUTH_FOLDER, LATCHED).publish(String(data=str(folder.resolve())))
         poll_period = _CARRIED_POLL_PERIOD if settings.carried else STEP
         self._gazebo = stack.enter_context(

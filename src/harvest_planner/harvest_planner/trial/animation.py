@@ -56,7 +56,7 @@ def write_animation(path: Path, judge: Judge, verdict: dict[str, Any], views: li
     )
     durations = [1000 * _FRAME_SECONDS / _SPEED_UP] * (count - 1) + [2000]
     with replacing(path) as scratch:
-        first.save(scratch, "GIF", save_all=True, append_images=rest, duration=durations, loop=0, optimize=False)
+        first.save(scratch, "GIF", save_all=True, append_images=rest, duration=durations, loop=0, optimize=True)
 
 
 def _caption(verdict: dict[str, Any], time: float) -> str:

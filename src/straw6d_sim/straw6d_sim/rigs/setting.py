@@ -1,5 +1,6 @@
 """A scene in front of the robot, with what can change in it."""
 
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from fruit_core.arrays import Array
 from fruit_core.camera import Camera
+from fruit_core.errors import InputError, blame
 from fruit_core.transforms import look_at, rigid
 from straw6d_sim.produce.items import Item
 from straw6d_sim.scene import Light, Part, Scene
@@ -28,6 +30,19 @@ class Setting:
     write_truth: Callable[[Path], None] | None = None
     """Fills a folder that exists."""
 
+    def store_truth(self, folder: Path) -> None:
+        """Write the truth files, but never over those of another scene."""
+        assert self.write_truth
+        with blame(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
+                self.write_truth(Path(scratch))
+                files = {new: folder / new.name for new in Path(scratch).iterdir()}
+                if any(old.exists() and old.read_bytes() != new.read_bytes() for new, old in files.items()):
+                    raise InputError("holds the truth of another scene; name a new truth_folder")
+                for new, old in files.items():
+                    new.replace(old)
+
 
 def facing_the_robot(origin: ArrayLike) -> Array:
     """`T_base_stage`. Stages are built to be seen from -y, and the robot stands toward -x."""
@@ -37,5 +52,9 @@ def facing_the_robot(origin: ArrayLike) -> Array:
 def lit_scene(rng: Generator, things: Item, target: Array, standoff: ArrayLike, camera: Camera) -> Scene:
     """`things` are in the base frame. The one view faces `target` from `standoff` beside it."""
     lights, ambient = Surroundings(rng, ()).daylight()
-    lights = [Light(_FACING_THE_ROBOT @ light.direction, light.colour, light.casts_shadows) for light in lights]
+    # Shadows take a third of a frame's time, and the board alone casts none.
+    lights = [
+        Light(_FACING_THE_ROBOT @ one.direction, one.colour, one.casts_shadows and bool(things.fruits))
+        for one in lights
+    ]
     return Scene(things.fruits, things.scenery, lights, ambient, camera, [look_at(target + standoff, target)])
