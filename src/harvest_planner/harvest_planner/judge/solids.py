@@ -96,7 +96,7 @@ class Solids:
             low, high = mover.bounds()
             starts = np.arange(0, len(low), _CHUNK)
             swept = np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)
-            for start, near in zip(starts, _overlap(*swept, self._low, self._high), strict=True):
+            for start, near in zip(starts.tolist(), _overlap(*swept, self._low, self._high), strict=True):
                 if not near.any():
                     continue
                 steps, indices = slice(start, start + _CHUNK), np.flatnonzero(near)
@@ -108,11 +108,11 @@ class Solids:
                         still = self._still[index]
                         result.clear()
                         if coal.collide(mover.geometry, pose, still.geometry, self._placed[index], request, result):
-                            yield int(step), mover, still
+                            yield step, mover, still
 
 
 def _overlap(low: Array, high: Array, other_low: Array, other_high: Array) -> Array:
-    return ((low[:, None] <= other_high) & (other_low <= high[:, None])).all(-1)
+    return np.asarray(((low[:, None] <= other_high) & (other_low <= high[:, None])).all(-1))
 
 
 def _transform(T: Array) -> Any:
