@@ -53,7 +53,8 @@ def connected(address: str) -> Iterator[Callable[..., Generator[None]]]:
 
 def _render_all(root: Path, order: SceneOrder, scenes: Sequence[int], jobs: int | None) -> Generator[None]:
     """Yields as each scene arrives in `root`."""
-    run, waiting, running = uuid.uuid4().hex, iter(scenes), {}
+    run, waiting = uuid.uuid4().hex, iter(scenes)
+    running: dict[Any, int] = {}
     # Relative to a worker's scratch folder. Workers outlive a run and cache by path, so each run has its own.
     mirror = Path(run)
     inputs = ray.put({moved(path, mirror): ray.put(path.read_bytes()) for path in files_of(order.recipe)})

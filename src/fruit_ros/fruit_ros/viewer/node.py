@@ -51,7 +51,9 @@ class Viewer:
         node.get_logger().info(f"the view is at {self.stage.url}")
 
     def draw(self) -> None:
-        for layers in (self._fruit, self._camera, *self._markers.values()):
+        self._fruit.draw()
+        self._camera.draw()
+        for layers in self._markers.values():
             layers.draw()
         self._frames.read()
         self.stage.place(self._fixed_frame(), self._locate)

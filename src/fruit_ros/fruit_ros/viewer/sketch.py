@@ -43,7 +43,7 @@ class Sketch:
             size = scale[0] if marker.type == Marker.POINTS else scale
             self._solid(_SOLID_LISTS[marker.type], rigid(T[:3, :3], points), size, rgba[: len(points)])
         elif marker.type == Marker.ARROW and len(points) >= 2:
-            self._arrow(points[0], points[1], *scale, rgba[:1])
+            self._arrow(points[0], points[1], scale[0], scale[1], scale[2], rgba[:1])
         elif marker.type == Marker.ARROW:
             self._arrow(T[:3, 3], T[:3, 3] + scale[0] * T[:3, 0], scale[1], 2 * scale[1], 0, rgba[:1])
         elif marker.type in (Marker.LINE_LIST, Marker.LINE_STRIP):

@@ -3,6 +3,7 @@
 import socket
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import viser
@@ -47,10 +48,10 @@ class Stage:
         )
         self.scene.configure_default_lights(cast_shadow=False)
         self._grid = self.scene.add_grid("/floor", 4, 4, cell_size=0.1, section_size=0.5)
-        self.status = gui.add_text("Tracks", "none received", disabled=True)
+        self.status: Any = gui.add_text("Tracks", "none received", disabled=True)
+        self._fruit, self._up = False, np.array([0.0, 0, 1])
         self._aimed: set[tuple[int, bool]] = set()
         gui.add_button("Show everything").on_click(lambda event: self._aimed.discard((event.client_id, self._fruit)))
-        self._fruit, self._up = False, np.array([0.0, 0, 1])
         self._folders: dict[str, viser.GuiFolderHandle] = {}
         self._switches: dict[tuple[str, str], viser.GuiCheckboxHandle] = {}
         self.anchors: dict[tuple[str, str, str], Anchor] = {}
