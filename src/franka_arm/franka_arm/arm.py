@@ -24,7 +24,7 @@ from fruit_core.arrays import Array
 Watch = Callable[[float], None]
 """Called many times a second with the share of the goal that is done. It stops the arm by raising ArmError."""
 
-_POLL_SECONDS, _SETTLE_SECONDS = 0.01, 5.0
+_POLL_SECONDS, _RECONNECT_SECONDS, _SETTLE_SECONDS = 0.01, 1.0, 5.0
 _REST_SPEED = 0.008
 _NEAR_ENOUGH = 0.002
 _MOST_SECONDS, _MOST_FORCE, _FINGER_SPEEDS = 600, 70, (0.001, 0.1)
@@ -54,10 +54,11 @@ class Arm:
         self.state: ArmState | None = None
         """None while there is no link."""
         self.width: float | None = None
-        self._lock = RLock()
+        self._lock, self._tried = RLock(), 0.0
 
     def connect(self) -> None:
         self.close()
+        self._tried = time.monotonic()
         self.driver.connect()
         if self.hand:
             self.hand.connect()
@@ -74,7 +75,7 @@ class Arm:
         """Read the state between goals, connecting again if need be. Nothing here gives back a confirmation."""
         self.permission.age()
         with suppress(ArmError), self._guarded():
-            if self.state is None:
+            if self.state is None and time.monotonic() - self._tried > _RECONNECT_SECONDS:
                 self.connect()
             self._read()
 
@@ -86,6 +87,7 @@ class Arm:
             if self.driver.state().mode == "reflex":
                 self.driver.recover()
             self._read()
+            self.width = self.hand.state()[0] if self.hand else None
             self.permission.give()
 
     def terms(self) -> str:

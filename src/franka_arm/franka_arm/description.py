@@ -15,12 +15,12 @@ from fruit_core.transforms import rigid
 GROUP = "arm"
 
 
-def urdf(model: CollisionModel, padding: float = 0) -> str:
+def urdf(model: CollisionModel, padding: float = 0, with_tool: bool = True) -> str:
     """The arm and its tool, grown by `padding` metres."""
     robot = Element("robot", name="franka")
     for name, shapes in link_shapes(model).items():
         link = SubElement(robot, "link", name=name)
-        for shape in shapes:
+        for shape in shapes if with_tool or name != "flange" else ():
             for purpose in ("visual", "collision"):
                 _add_shape(SubElement(link, purpose), padded(shape, padding))
     limits = model.limits

@@ -1,6 +1,8 @@
 """The arm as a node."""
 
 import math
+import os
+import sys
 from contextlib import ExitStack
 from ipaddress import ip_address
 from threading import Lock, Thread
@@ -59,6 +61,8 @@ class ArmNode:
 
     def _start(self, address: str) -> None:
         self._arm = arm = build_arm(self._node, self._settings, self._workcell, self._search, address)
+        if not arm.simulated and not self._settings.workcell:
+            self._node.get_logger().warning("no workcell was given: only a table level with the base is avoided")
         self._node.create_service(Trigger, f"{self._prefix}/confirm", self._confirm)
         self._node.create_service(Trigger, f"{self._prefix}/pause", self._pause)
         self._thread = Thread(target=self._work, args=(arm,))
@@ -83,8 +87,6 @@ class ArmNode:
                     self._moving = True
                     self._show()
                     result = self._goals.carry_out(handle, arm, self._show)
-                    if result.code:
-                        arm.poll()
                     self._moving = False
                     self._show()
                     self._goals.answer(handle, result)
@@ -123,7 +125,7 @@ class ArmNode:
 
     def _confirm(self, _: Any, response: Any) -> Any:
         try:
-            if self._moving:
+            if self._goals.is_busy():
                 raise ArmError("busy", "the arm is carrying out a goal")
             self._arm.confirm()
             response.success, response.message = True, self._arm.terms()
@@ -140,4 +142,9 @@ class ArmNode:
 
 
 def main() -> int:
-    return spin("arm", ArmNode)
+    status = spin("arm", ArmNode)
+    if "moveit.planning" in sys.modules:
+        # MoveIt crashes in an ordinary exit.
+        sys.stderr.flush()
+        os._exit(status)
+    return status

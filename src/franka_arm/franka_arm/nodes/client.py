@@ -1,19 +1,16 @@
 """A blocking client of the arm node, for capture, calibration and harvest."""
 
 import time
-import uuid
 from collections.abc import Callable
-from threading import Condition, Event, Thread
-from typing import Any, TypeVar
+from threading import Event
+from typing import Any
 
 import numpy as np
-import rclpy
 from fruit_interfaces.action import Grip, Move
 from fruit_interfaces.msg import ArmStatus
 from numpy.typing import ArrayLike
 from rclpy.action import ActionClient
-from rclpy.executors import SingleThreadedExecutor
-from rclpy.task import Future
+from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
@@ -22,15 +19,15 @@ from franka_arm.driver import ArmError as ArmError
 from franka_arm.goals import Gripped, Moved
 from franka_arm.kinematics import JOINT_NAMES
 from franka_arm.nodes import names
+from franka_arm.nodes.side_node import SideNode
 from franka_arm.timing import Dynamics
 from franka_arm.workcell import Workcell
 from fruit_core.arrays import Array
 from fruit_ros.messages import seconds
 
-Found = TypeVar("Found")
 Progress = Callable[[float], None]
 
-_BEAT_SECONDS = 0.1
+_BEAT_SECONDS = 0.05
 _NO_STATUS = "the arm's status is not published"
 
 
@@ -44,22 +41,20 @@ class ArmClient:
         self, simulated: bool | None = None, namespace: str = "", timeout: float = 60, gripper_action: str = ""
     ) -> None:
         """`simulated` None takes whichever arm is there. `timeout` bounds each wait for the node."""
-        self.name, self._timeout = f"arm_client_{uuid.uuid4().hex[:8]}", timeout
-        # Global arguments would give this node the name of the one that it serves.
-        self._node = rclpy.create_node(
-            self.name, namespace=namespace, use_global_arguments=False, start_parameter_services=False
+        self._side = SideNode("arm_client", namespace, timeout)
+        self.name, self._node, self._until, self._cancelled = (
+            self._side.name,
+            self._side.node,
+            self._side.until,
+            Event(),
         )
-        self._news, self._cancelled, self._closing = Condition(), Event(), False
         self._statuses: dict[bool, ArmStatus] = {}
         self._joints: tuple[float, Array] = 0.0, np.zeros(7)
+        self._beaten = 0.0
         self._services: dict[str, Any] = {}
         for kind in (False, True) if simulated is None else (simulated,):
             self._node.create_subscription(ArmStatus, f"{names.prefix(kind)}/status", self._on_status, names.LATCHED)
-        self._node.create_subscription(JointState, names.JOINT_STATES, self._on_joints, 1)
-        self._executor = SingleThreadedExecutor()
-        self._executor.add_node(self._node)
-        self._thread = Thread(target=self._spin, daemon=True)
-        self._thread.start()
+        self._node.create_subscription(JointState, names.JOINT_STATES, self._on_joints, qos_profile_sensor_data)
         try:
             kind_name = {None: "", True: "simulated ", False: "real "}[simulated]
             self.simulated: bool = min(self._until(lambda: list(self._statuses), f"no {kind_name}arm node is running"))
@@ -79,12 +74,7 @@ class ArmClient:
         self.close()
 
     def close(self) -> None:
-        if not self._closing:
-            self._closing = True
-            self._executor.wake()
-            self._thread.join()
-            self._executor.shutdown()
-            self._node.destroy_node()
+        self._side.close()
 
     def status(self) -> ArmStatus:
         return self._statuses[self.simulated]
@@ -107,9 +97,7 @@ class ArmClient:
         return status.confirmed and status.client in ("", self.name)
 
     def wait_until_confirmed(self, timeout: float | None = None) -> None:
-        deadline = time.monotonic() + (np.inf if timeout is None else timeout)
-        self._until(lambda: self.is_confirmed() or time.monotonic() > deadline)
-        if not self.is_confirmed():
+        if not self._side.wait(self.is_confirmed, np.inf if timeout is None else timeout):
             raise ArmError("unconfirmed", f"nobody ran pear-capture confirm within {timeout:g} s")
 
     def confirm(self) -> str:
@@ -133,7 +121,7 @@ class ArmClient:
     def cancel(self) -> None:
         """From another thread: stop the goal in progress, whose call then raises."""
         self._cancelled.set()
-        self._notify()
+        self._side.notify()
 
     def move_to(
         self,
@@ -183,21 +171,23 @@ class ArmClient:
         )
         before = self.status()
         feedback = (lambda message: progress(message.feedback.progress)) if progress else None
-        handle = self._await(action.send_goal_async(goal, feedback), "the arm did not take the goal")
+        handle = self._side.result(action.send_goal_async(goal, feedback), "the arm did not take the goal")
         if not handle.accepted:
             raise ArmError("refused", "the goal was rejected")
         answer, beat = handle.get_result_async(), String(data=self.name)
-        answer.add_done_callback(self._notify)
+        answer.add_done_callback(self._side.notify)
 
         def is_over() -> bool:
             if self._cancelled.is_set():
                 self._cancelled.clear()
                 handle.cancel_goal_async()
-            self._heart.publish(beat)
+            if time.monotonic() - self._beaten > _BEAT_SECONDS:
+                self._beaten = time.monotonic()
+                self._heart.publish(beat)
             return answer.done() or not action.server_is_ready()
 
         try:
-            self._until(is_over)
+            self._side.wait(is_over, np.inf)
         except BaseException:
             # Ctrl-C. Should this not get through, the missing heartbeats stop the arm.
             handle.cancel_goal_async()
@@ -216,37 +206,14 @@ class ArmClient:
         if name not in self._services:
             self._services[name] = self._node.create_client(Trigger, name)
         self._until(self._services[name].service_is_ready, f"nothing serves {name}")
-        response = self._await(self._services[name].call_async(Trigger.Request()), f"{name} did not answer")
+        response = self._side.result(self._services[name].call_async(Trigger.Request()), f"{name} did not answer")
         if not response.success:
             raise ArmError("refused", response.message)
         return str(response.message)
 
-    def _await(self, future: Future, complaint: str) -> Any:
-        future.add_done_callback(self._notify)
-        self._until(future.done, complaint)
-        return future.result()
-
-    def _until(self, find: Callable[[], Found], complaint: str | None = None) -> Found:
-        """With no complaint to make, it waits for ever."""
-        deadline = time.monotonic() + self._timeout
-        with self._news:
-            while not (found := find()):
-                if complaint and time.monotonic() > deadline:
-                    raise ArmError("link_lost", f"{complaint} (waited {self._timeout:g} s)")
-                self._news.wait(_BEAT_SECONDS)
-        return found
-
-    def _notify(self, *_: object) -> None:
-        with self._news:
-            self._news.notify_all()
-
-    def _spin(self) -> None:
-        while not self._closing and rclpy.ok():
-            self._executor.spin_once(timeout_sec=0.5)
-
     def _on_status(self, status: ArmStatus) -> None:
         self._statuses[status.simulated] = status
-        self._notify()
+        self._side.notify()
 
     def _on_joints(self, message: JointState) -> None:
         # Under ros2_control the names have the robot's prefix, and come in any order.
@@ -257,7 +224,7 @@ class ArmClient:
         }
         if found.keys() >= set(JOINT_NAMES):
             self._joints = seconds(message.header.stamp), np.array([found[name] for name in JOINT_NAMES])
-            self._notify()
+            self._side.notify()
 
 
 def _flat(values: ArrayLike) -> list[float]:

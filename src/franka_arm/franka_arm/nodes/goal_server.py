@@ -39,6 +39,9 @@ class GoalServer:
             for kind, name in ((Move, "move"), (Grip, "gripper"))
         }
 
+    def is_busy(self) -> bool:
+        return self._current is not None
+
     def next_goal(self, seconds: float) -> ServerGoalHandle | None:
         try:
             return self._waiting.get(timeout=seconds)
@@ -57,7 +60,10 @@ class GoalServer:
             return Grip.Result(**asdict(arm.grip(goal, watch)))
         except ArmError as error:
             self._logger.warning(f"{error.code}: {error}")
+            arm.poll()
             result.code, result.message = error.code, str(error)
+            if isinstance(result, Move.Result) and arm.state:
+                result.joints = arm.state.joints
             return result
 
     def answer(self, handle: ServerGoalHandle, result: Any) -> None:

@@ -70,7 +70,7 @@ def build_arm(node: Node, settings: Settings, workcell: Workcell, search: Search
     if settings.driver == "trajectory":
         from franka_arm.nodes.trajectory_driver import TrajectoryDriver
 
-        driver = TrajectoryDriver(node, settings.trajectory_action, settings.joint_prefix, workcell.limits)
+        driver = TrajectoryDriver(node.get_namespace(), settings.trajectory_action, settings.joint_prefix, workcell)
     else:
         realtime, thresholds = (
             settings.realtime and not settings.simulated,
