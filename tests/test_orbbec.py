@@ -6,21 +6,21 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-import femto_bolt
 import numpy as np
 import pytest
-from femto_bolt import CARD, COLOUR, DEPTH, T_COLOUR_DEPTH, WALL, Bolt, note
-from live import Probe, header_at
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_srvs.srv import SetBool
 from tf2_msgs.msg import TFMessage
 
+import femto_bolt
+from femto_bolt import CARD, COLOUR, DEPTH, T_COLOUR_DEPTH, WALL, Bolt, note
 from fruit_core.errors import InputError
 from fruit_core.processes import child_process
 from fruit_core.transforms import from_quaternion
 from fruit_ros import topics
 from fruit_ros.graphs import choose, read_graph
 from fruit_ros.messages import to_camera_info, to_image, to_transform
+from live import Probe, header_at
 from pear_capture.calibration import Calibration
 from pear_capture.nodes import mount_node
 from pear_capture.nodes.frames import CAMERA_FRAME, LATCHED, FrameSource

@@ -14,10 +14,10 @@ from scipy.spatial import KDTree
 from fruit_core.arrays import Array
 from fruit_core.camera import Camera
 from fruit_core.errors import InputError
-from fruit_core.transforms import rigid
+from fruit_core.transforms import apply, rigid
 
 DICTIONARIES = tuple(f"{bits}X{bits}_{count}" for bits in (4, 5, 6, 7) for count in (50, 100, 250, 1000))
-_FEWEST_CORNERS = 8
+_FEWEST_CORNERS, _WORST_FIT = 8, 0.05
 _UNTIL_STILL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-3)
 
 
@@ -73,22 +73,28 @@ class Board:
     def find(self, rgb: Array, camera: Camera) -> Sighting | None:
         """None unless enough corners show to fix the board's pose."""
         grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
-        pixels, ids, *_ = cv2.aruco.CharucoDetector(self._pattern).detectBoard(grey)
+        pixels, ids, *_ = self._detector().detectBoard(grey)
         if ids is None or len(ids) < _FEWEST_CORNERS:
             return None
         row, column = np.divmod(ids.ravel(), self.columns - 1)
         if min(len({*row}), len({*column})) < 3:
             return None
         points = np.c_[column + 1 - self.columns / 2, self.rows / 2 - row - 1, 0 * row] * self.square
-        return Sighting(points, self._refined(grey, pixels.reshape(-1, 2)), camera)
-
-    def _refined(self, grey: Array, pixels: Array) -> Array:
-        """Some versions of OpenCV leave these corners half a pixel off."""
-        spacing = np.median(KDTree(pixels).query(pixels, 2)[0][:, 1])
-        # The window stays clear of the markers, whose edges would pull the corner.
+        spacing = np.median(KDTree(pixels.reshape(-1, 2)).query(pixels.reshape(-1, 2), 2)[0][:, 1])
+        # Some versions of OpenCV leave corners half a pixel off. The window stays clear of the markers' edges.
         reach = max(2, int(spacing * (1 - self.marker_share) / 2))
-        refined = cv2.cornerSubPix(grey, pixels.reshape(-1, 1, 2).copy(), (reach, reach), (-1, -1), _UNTIL_STILL)
-        return refined.reshape(-1, 2).astype(float)
+        pixels = cv2.cornerSubPix(grey, pixels.reshape(-1, 1, 2), (reach, reach), (-1, -1), _UNTIL_STILL)
+        sighting = Sighting(points, pixels.reshape(-1, 2).astype(float), camera)
+        misses = np.linalg.norm(camera.project(apply(sighting.T_camera_board, points)) - sighting.pixels, axis=1)
+        # The markers of a board with another layout give corners that no pose explains.
+        return sighting if np.median(misses) < _WORST_FIT * spacing else None
+
+    def _detector(self) -> Any:
+        """Set up for markers that are small and seen at a slant."""
+        pattern, corners, markers = self._pattern, cv2.aruco.CharucoParameters(), cv2.aruco.DetectorParameters()
+        corners.tryRefineMarkers = True
+        markers.perspectiveRemovePixelPerCell, markers.perspectiveRemoveIgnoredMarginPerCell = 8, 0.3
+        return cv2.aruco.CharucoDetector(pattern, corners, markers)
 
     @property
     def _pattern(self) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 from franka_arm.kinematics import apart, flange_pose
 from fruit_core.arrays import Array
 from pear_capture.calibration.routine import Rig
-from pear_capture.calibration.solver import twists
+from pear_capture.calibration.solver import separation
 
 _POLL, _STILL_POLLS, _STILL = 0.1, 10, 0.0003
 _NEW_SHIFT, _NEW_TURN = 0.04, np.radians(8)
@@ -41,5 +41,5 @@ def _next_rest(rig: Rig, pause: Callable[[float], object]) -> Array:
 def _is_new(pose: Array, earlier: Array) -> bool:
     if not len(earlier):
         return True
-    changes = np.linalg.norm(twists(np.linalg.inv(pose) @ earlier).reshape(-1, 2, 3), axis=2)
-    return bool((changes > (_NEW_SHIFT, _NEW_TURN)).any(axis=1).all())
+    shifts, turns = separation(pose, earlier)
+    return bool(((shifts > _NEW_SHIFT) | (turns > _NEW_TURN)).all())

@@ -25,7 +25,6 @@ from fruit_core.transforms import frame_along, rigid, unit
 from pear_capture.calibration.samples import Samples
 from pear_capture.calibration.solver import Solution, from_twists, solve
 
-FEWEST_VIEWS = 18
 _ROCK, _SHIFT, _ROOM = np.radians(7), 0.02, 0.25
 _NEAR_VIEWS, _NEAR_TILT, _NEAR_ROLL = 5, np.radians(18), np.radians(25)
 _WIDE_TILT, _WIDE_ROLL = np.radians(48), np.radians(80)

@@ -41,8 +41,13 @@ class Solution:
     def misses(self, samples: Samples) -> tuple[Array, Array]:
         """Metres and radians from the board's place to where each sample puts it."""
         seen = samples.T_base_flange @ self.T_flange_camera @ samples.T_camera_board
-        miss = twists(np.linalg.inv(self.T_base_board) @ seen)
-        return np.linalg.norm(miss[:, :3], axis=1), np.linalg.norm(miss[:, 3:], axis=1)
+        return separation(self.T_base_board, seen)
+
+
+def separation(T_a: Array, T_b: Array) -> tuple[Array, Array]:
+    """Metres and radians between poses (..., 4, 4)."""
+    change = twists(np.linalg.inv(T_a) @ T_b)
+    return np.linalg.norm(change[..., :3], axis=-1), np.linalg.norm(change[..., 3:], axis=-1)
 
 
 def twists(T: Array) -> Array:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
+from fruit_interfaces.srv import LockExposure
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
@@ -14,7 +15,6 @@ from fruit_core.arrays import Array
 from fruit_core.errors import InputError
 from fruit_core.message_fields import seconds
 from fruit_core.shots import Shot
-from fruit_interfaces.srv import LockExposure
 from fruit_ros.camera_input import CameraFrame, CameraInput
 from fruit_ros.frame_input import FrameInput
 from fruit_ros.health import Health
@@ -46,8 +46,8 @@ class _Problems(Health):
 class FrameSource:
     """Its calls block, and spin a node of its own meanwhile. Use it from one thread at a time."""
 
-    def __init__(self, node: Node, use_depth: bool = True) -> None:
-        name = f"{node.get_name()}_frames"
+    def __init__(self, node: Node, use_depth: bool = True, name: str = "frames") -> None:
+        name = f"{node.get_name()}_{name}"
         self._node = Node(
             name,
             namespace=node.get_namespace(),
@@ -113,11 +113,18 @@ class FrameSource:
         causes = "; ".join(f"{topic}: {cause}" for topic, cause in self._problems.causes.items())
         raise InputError(f"no fresh frame in {timeout:g} s: {refusal or causes or f'{COLOUR}: no images'}")
 
-    def transform(self, target: str, source: str, timeout: float = 30, moving: bool = False) -> Array:
+    def transform(
+        self,
+        target: str,
+        source: str,
+        timeout: float = 30,
+        moving: bool = False,
+        check: Callable[[], object] = lambda: None,
+    ) -> Array:
         """The newest `T_target_source`, from /tf_static, and with `moving` from /tf too."""
         if moving:
             self._tf.follow_moving_frames()
-        self._spin_until(lambda: self._tf.graph.joins(target, source), timeout)
+        self._spin_until(lambda: self._tf.graph.joins(target, source), timeout, check)
         return self._tf.graph.require(target, source)
 
     def lock_exposure(self, values: Mapping[str, int] | None = None) -> dict[str, int] | None:

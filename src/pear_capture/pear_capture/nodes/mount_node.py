@@ -44,7 +44,7 @@ def read_mount(settings: Settings) -> Array:
 
 
 class MountNode:
-    """A frame has one parent. So where a driver has given the camera's frame one, its whole tree hangs from the flange."""
+    """A frame has one parent, so a driver that publishes the camera's frames has their root hung from the flange."""
 
     def __init__(self, node: Node, _: ExitStack) -> None:
         self._node = node

@@ -4,13 +4,13 @@ import time
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 
+from fruit_interfaces.srv import LockExposure
 from rclpy.node import Node
 from rclpy.time import Time
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Bool, Header
 
 from fruit_core.errors import InputError
-from fruit_interfaces.srv import LockExposure
 from fruit_ros import topics
 from fruit_ros.health import Health
 from fruit_ros.messages import to_camera_info, to_image
