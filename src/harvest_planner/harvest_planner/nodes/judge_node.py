@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from ament_index_python import get_package_share_path
 from rclpy.node import Node
-from rclpy.qos import HistoryPolicy, QoSProfile
 from std_msgs.msg import Int32MultiArray, String
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory
 
+from franka_arm.nodes.names import TRUE_JOINT_STATES, TRUE_PATH_QOS
 from franka_arm.workcell import Workcell
 from fruit_core.arrays import Array
 from fruit_core.message_fields import seconds
@@ -23,8 +23,6 @@ from fruit_ros.parameters import declare, parameter
 from fruit_ros.spinning import spin
 from harvest_planner.judge import Judge
 from harvest_planner.tool import Tool
-
-TRUE_PATH, EVERY_BATCH = "sim/true_joint_states", QoSProfile(history=HistoryPolicy.KEEP_ALL)
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,7 @@ class JudgeNode:
         self._judge: Judge | None = None
         self._waiting: list[Array] = []
         node.create_subscription(String, topics.TRUTH_FOLDER, self._read_truth, LATCHED)
-        node.create_subscription(JointTrajectory, TRUE_PATH, self._watch, EVERY_BATCH)
+        node.create_subscription(JointTrajectory, TRUE_JOINT_STATES, self._watch, TRUE_PATH_QOS)
         self._picked = node.create_publisher(Int32MultiArray, topics.PICKED, LATCHED)
         node.create_service(Trigger, "sim/verdict", self._sum_up)
 

@@ -17,16 +17,18 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Int32MultiArray
 from trajectory_msgs.msg import JointTrajectory
 
+from franka_arm.nodes.names import TRUE_JOINT_STATES, TRUE_PATH_QOS
 from fruit_core.arrays import Array
 from fruit_core.buffers import decode_colour
 from fruit_core.errors import InputError
 from fruit_core.images import resize
+from fruit_core.message_fields import seconds
 from fruit_ros import topics
 from fruit_ros.graphs import started
 from fruit_ros.isolation import isolated
 from fruit_ros.latched import LATCHED
-from harvest_planner.nodes.judge_node import EVERY_BATCH, TRUE_PATH, to_rows
 from harvest_planner.nodes.judge_node import config_file as config_file
+from harvest_planner.nodes.judge_node import to_rows
 from harvest_planner.trial.animation import VIEW_SIZE
 from harvest_planner.trial.scenes import Harvested
 
@@ -54,10 +56,12 @@ class _Observer:
         stack.callback(self._node.destroy_node)
         self._executor.add_node(self._node)
         self._rows: list[Array] = [np.empty((0, 9))]
+        self._clock: list[tuple[float, float]] = [(0, 0)]
+        """Wall times with their simulator times."""
         self._views: list[tuple[float, Array]] = []
         self._judge_ready: list[Int32MultiArray] = []
         self._heard = time.monotonic()
-        self._node.create_subscription(JointTrajectory, TRUE_PATH, self._keep_rows, EVERY_BATCH)
+        self._node.create_subscription(JointTrajectory, TRUE_JOINT_STATES, self._keep_rows, TRUE_PATH_QOS)
         self._node.create_subscription(Image, topics.OVERLAY, self._keep_view, 2)
         self._node.create_subscription(Int32MultiArray, topics.PICKED, self._judge_ready.append, LATCHED)
         self._client = ActionClient(self._node, Harvest, "harvest")
@@ -65,7 +69,7 @@ class _Observer:
 
     def harvest(self, max_fruit: int) -> Harvested:
         self._wait("the judge", lambda: bool(self._judge_ready))
-        self._wait("the simulated arm", lambda: self._node.count_publishers(TRUE_PATH) > 0)
+        self._wait("the simulated arm", lambda: self._node.count_publishers(TRUE_JOINT_STATES) > 0)
         self._wait("the planner", self._client.server_is_ready)
         sent = self._client.send_goal_async(Harvest.Goal(max_fruit=max_fruit), self._note_life)
         self._wait("the planner", sent.done)
@@ -75,7 +79,8 @@ class _Observer:
         self._wait("the harvest", answer.done)
         self._note_life()
         self._wait("the end of the path", lambda: time.monotonic() > self._heard + _QUIET)
-        return Harvested(np.concatenate(self._rows), self._views, _account(answer.result().result))
+        views = [(max(then for wall, then in self._clock if wall <= stamp), view) for stamp, view in self._views]
+        return Harvested(np.concatenate(self._rows), views, _account(answer.result().result))
 
     def _wait(self, what: str, done: Callable[[], bool]) -> None:
         while not done():
@@ -93,10 +98,11 @@ class _Observer:
     def _keep_rows(self, batch: JointTrajectory) -> None:
         if batch.points:
             self._rows.append(to_rows(batch))
+            self._clock.append((seconds(batch.header.stamp), self._rows[-1][-1, 0]))
             self._note_life()
 
     def _keep_view(self, image: Image) -> None:
-        self._views.append((float(self._rows[-1][:, 0].max(initial=0)), resize(decode_colour(image), *VIEW_SIZE)))
+        self._views.append((seconds(image.header.stamp), resize(decode_colour(image), *VIEW_SIZE)))
 
 
 def _account(result: Harvest.Result) -> dict[str, Any]:
