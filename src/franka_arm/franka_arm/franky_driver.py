@@ -10,12 +10,11 @@ import franky
 import numpy as np
 
 from franka_arm.driver import ArmError, ArmState
+from franka_arm.leading import STEP, horizon_seconds, leading_targets
 from franka_arm.limits import FR3, PANDA
 from franka_arm.timing import Dynamics, Trajectory
 from franka_arm.workcell import Workcell
 
-_WAYPOINT_MS = 25
-_CATCH_UP = 1.25
 _GRASP_TOLERANCE = 0.01
 _SERVER_VERSIONS = {"0.7": 3, "0.8": 4, "0.9": 5, "0.12": 6, "0.13": 7, "0.14": 8, "0.17": 9}
 _MODES = {"Idle": "idle", "Move": "moving", "Guiding": "guiding", "UserStopped": "user_stop", "Reflex": "reflex"}
@@ -78,17 +77,11 @@ class FrankyDriver:
             return _state(self._robot)
 
     def start(self, trajectory: Trajectory, dynamics: Dynamics) -> None:
-        """franky takes no timed trajectory, so each waypoint gets a velocity and exactly its share of the time."""
-        even, step = trajectory.every(_WAYPOINT_MS / 1000), franky.Duration(_WAYPOINT_MS)
-        waypoints = [franky.JointWaypoint(even.positions[0])]
-        for q, velocity in zip(even.positions[1:-1], even.velocities[1:-1], strict=True):
-            target = franky.JointState(q, velocity)
-            waypoints.append(franky.JointWaypoint(target, minimum_time=step, max_total_duration=step))
-        # With a minimum time here, franky would plan once more on arrival, over no distance, which sometimes fails.
-        waypoints.append(franky.JointWaypoint(even.positions[-1]))
-        # After a lost packet franky needs more than the planned acceleration to regain the path.
-        agility = min(1.0, _CATCH_UP * dynamics.factor)
-        motion = franky.JointWaypointMotion(waypoints, franky.RelativeDynamicsFactor(dynamics.factor, agility, agility))
+        horizon = franky.Duration(round(1000 * horizon_seconds(self.limits)))
+        times = {"minimum_time": horizon, "max_total_duration": franky.Duration(round(1000 * STEP))}
+        leads = [franky.JointWaypoint(q, **times) for q in leading_targets(trajectory, self.limits, dynamics.factor)]
+        first, last = (franky.JointWaypoint(q) for q in trajectory.positions[[0, -1]])
+        motion = franky.JointWaypointMotion([first, *leads, last], float(dynamics.factor))
         with _explained(self._host):
             self._robot.move(motion, asynchronous=True)
 

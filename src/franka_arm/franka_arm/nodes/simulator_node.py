@@ -38,6 +38,7 @@ class Settings:
     start_joints: str = parameter("", "Seven angles in radians, in place of Franka's ready pose")
     pose_noise: bool = parameter(True, "Put the true camera 1 mm and 0.2° from where kinematics says")
     camera_rate: float = parameter(1.0, "Camera poses a second at rest; 0 gives one only on sim/render", (0, 30))
+    packet_loss: float = parameter(0.0, "The share of packets that the link loses during a motion", (0, 0.2))
     pace: float = parameter(0.0, "The most simulated seconds in a wall second; 0 is as fast as it goes", (0, 100))
 
 
@@ -56,6 +57,7 @@ class SimulatorNode:
         self._path = node.create_publisher(JointTrajectory, names.TRUE_JOINT_STATES, names.TRUE_PATH_QOS)
         self._poses = node.create_publisher(PoseStamped, names.CAMERA_POSE, 10)
         self._simulator = simulator = Simulator(joints, workcell.gripper.opening, self._publish_path, settings.pace)
+        simulator.packet_loss = settings.packet_loss
         self._thread = Thread(target=simulator.run)
         self._thread.start()
         stack.callback(self._stop)

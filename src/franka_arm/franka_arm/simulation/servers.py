@@ -138,14 +138,17 @@ class ArmServer(_Loopback, FrankaRobotServer):
             RobotCommand.kAutomaticErrorRecovery: _Recovery,
         }
 
-    def read_command(self) -> tuple[bytes, bool]:
-        """The datagram that has come, and whether it ends the motion."""
-        datagram = self.udp.recv(512)
-        return datagram, bool(datagram[_FINISHED_AT])
-
-    def obey(self, datagram: bytes) -> None:
+    def obey(self, datagram: bytes) -> bool:
+        """Take in a command, and say whether it is the motion's last."""
         commands = self.robot.commands
         commands[:] = _COMMAND.unpack_from(datagram)[1:], commands[0], commands[1]
+        return bool(datagram[_FINISHED_AT])
+
+    def extrapolate(self) -> None:
+        """As a robot does when a packet is lost."""
+        now, before, earlier = commands = self.robot.commands
+        commands[:] = tuple(3 * a - 3 * b + c for a, b, c in zip(now, before, earlier, strict=True)), now, before
+        self.skip(1)
 
     def finish(self, status: MoveStatus) -> None:
         self.stop_motion(send_preemption_signal=False)

@@ -6,6 +6,7 @@ Its time passes only while the arm or the fingers move, and then as fast as it c
 import os
 import time
 from collections.abc import Callable
+from random import Random
 from select import select
 from threading import Lock
 
@@ -23,7 +24,7 @@ FAULTS = {
     "push": "a push that bends joint 2 by 0.05 rad",
 }
 
-_FAULT_AFTER_MS, _LONGEST_SETTLING_MS = 100, 2000
+_HANDSHAKE_MS, _FAULT_AFTER_MS, _LONGEST_SETTLING_MS = 10, 100, 2000
 _IDLE_SECONDS = (0.002, 0.04)
 _BATCH_ROWS = 250
 
@@ -41,6 +42,8 @@ class Simulator:
         self.address: str = self._server.hostname
         self.fault: str | None = None
         """One of FAULTS, to strike in this motion or the next."""
+        self.packet_loss, self._random = 0.0, Random(0)
+        """The share of a motion's packets that are lost, as some are on a real link."""
         self.running = True
         self.rest: Array | None = None
         """The true joints, or None while anything moves."""
@@ -82,36 +85,49 @@ class Simulator:
             self._server.mode = None
 
     def _follow(self) -> None:
-        server, robot, body = self._server, self.robot, self.robot.body
+        server, robot = self._server, self.robot
         self.rest, began, ticks, finished, bend = None, time.monotonic(), 0, False, np.zeros(7)
-        sockets = [server.udp, server.tcp]
-        while self.running and server.current_motion_id and not finished:
-            if not ticks:
-                # libfranka reads a few states before its first command.
-                server.send_arm_state()
-            ready = select(sockets, [], [], 0.2 if ticks else min(0.2, 0.002 + time.monotonic() - began))[0]
-            if sockets[1] in ready:
-                server.process_commands()
-            elif ready:
-                datagram, finished = server.read_command()
-                server.obey(datagram)
-                ticks += 1
-                if self.fault == "push" and ticks >= _FAULT_AFTER_MS:
-                    self.fault, bend = None, 0.05 * np.eye(7)[1]
-                if not ticks % STEP_MS:
-                    body.step(robot.commands[0] + bend)
-                    self._advance(began, ticks)
-                if self.fault and self.fault != "push" and (finished or ticks >= _FAULT_AFTER_MS):
-                    self._strike()
+        while not finished:
+            if ticks > _HANDSHAKE_MS and self.packet_loss and self._random.random() < self.packet_loss:
+                server.extrapolate()
+            elif (command := self._next_command(is_first=not ticks)) is None:
+                break
+            else:
+                finished = server.obey(command)
+            ticks += 1
+            if not ticks % STEP_MS:
+                robot.body.step(robot.commands[0] + bend)
+                self._advance(began, ticks)
+            if self.fault and (finished or ticks >= _FAULT_AFTER_MS):
+                fault, self.fault = self.fault, None
+                if fault == "push":
+                    bend[1] = 0.05
+                else:
+                    self._strike(fault)
                     finished = False
-                elif not finished:
-                    server.send_arm_state()
+                    break
         self._settle(np.array(robot.commands[0]) if finished and not bend.any() else None)
         if finished:
             server.finish(MoveStatus.kSuccess)
 
-    def _strike(self) -> None:
-        fault, self.fault, server = self.fault, None, self._server
+    def _next_command(self, is_first: bool) -> bytes | None:
+        """Send a state and wait for the answer, however long it takes. None if the motion is ended another way."""
+        server, pause = self._server, 0.002 if is_first else 0.2
+        server.send_arm_state()
+        while self.running and server.current_motion_id:
+            udp, tcp = server.udp, server.tcp
+            if tcp in (ready := select([udp, tcp], [], [], pause)[0]):
+                server.process_commands()
+            elif ready:
+                return udp.recv(512)
+            elif is_first:
+                # libfranka reads a few states before its first command.
+                server.send_arm_state()
+                pause = min(2 * pause, 0.2)
+        return None
+
+    def _strike(self, fault: str) -> None:
+        server = self._server
         if fault == "drop_link":
             server.reset_state()
         else:
