@@ -37,5 +37,7 @@ def _ours(root: Path, scenes: Sequence[Path]) -> PoseSet:
     categories = read_catalogue(root)
     frames = (frame for scene in scenes for frame in bop.read_scene(scene, categories))
     objects = [ResultObject(obj_id, category.name, np.eye(4)) for obj_id, category in enumerate(categories, 1)]
-    simulated = bool(read_versioned(root / bop.MANIFEST, bop.FORMAT_VERSION).get("simulated"))
-    return PoseSet("fruitpose", frames, categories, objects, simulated=simulated)
+    manifest = read_versioned(root / bop.MANIFEST, bop.FORMAT_VERSION)
+    # A simulated rig's recording has its sensor's faults already.
+    perfect = bool(manifest.get("simulated")) and not manifest.get("recorded")
+    return PoseSet("fruitpose", frames, categories, objects, manifest.get("every_fruit_labelled", True), perfect)

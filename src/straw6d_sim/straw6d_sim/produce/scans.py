@@ -11,12 +11,12 @@ from scipy.spatial import cKDTree
 from fruit_core.arrays import Array
 from fruit_core.categories import Category
 from fruit_core.errors import InputError
+from fruit_core.mesh_files import texture_of
 from fruit_core.meshes import Mesh
 from fruit_core.own_category import read_upright
 from fruit_core.transforms import frame_along, rigid
 from straw6d_sim.normals import smooth_normals
 from straw6d_sim.produce.items import Item
-from straw6d_sim.produce.own_fruit import texture_of
 from straw6d_sim.produce.sculpted import unrelated_body
 from straw6d_sim.produce.shapes import overall_size
 from straw6d_sim.scene import Material, Part, SceneFruit
