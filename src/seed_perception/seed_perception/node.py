@@ -44,13 +44,16 @@ class Settings:
     calibration_error: float = parameter(
         CALIBRATION_DOUBT, "The standard deviation of the camera's position in TF, in metres", within=(0, 1)
     )
+    tentative_tracks: bool = parameter(False, "List tracks that have had more misses than hits too")
     mesh_rate: float = parameter(2.0, "Mesh messages a second, at most", within=(0.01, 100))
 
 
 class Tracking:
     def __init__(self, node: Node, health: Health, frames: FrameInput, detector: Detector, settings: Settings) -> None:
         fixed_frame = settings.fixed_frame.removeprefix("/")
-        self._tracker = Tracker(detector, calibration_doubt=settings.calibration_error)
+        self._tracker = Tracker(
+            detector, calibration_doubt=settings.calibration_error, tentative=settings.tentative_tracks
+        )
         self._queue = PoseQueue(node, health, frames, fixed_frame)
         self._output = TrackOutput(node, fixed_frame, settings.mesh_rate, self._tracker.mesh)
         node.create_service(Trigger, topics.CLEAR_TRACKS, self._clear)

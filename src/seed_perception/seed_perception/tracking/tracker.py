@@ -35,6 +35,7 @@ class Tracker:
 
     Both doubts are standard deviations on each axis. `pose_doubt` (metres, radians) is the error of the camera's pose
     that differs from place to place, and so averages out. `calibration_doubt` (metres) is the error that doesn't.
+    With `tentative`, tracks that have had more misses than hits are listed too: a robot must keep clear of them.
     """
 
     def __init__(
@@ -43,11 +44,13 @@ class Tracker:
         *,
         calibration_doubt: float = CALIBRATION_DOUBT,
         pose_doubt: tuple[float, float] = POSE_DOUBT,
+        tentative: bool = False,
     ) -> None:
         for name, doubts in (("calibration_doubt", [calibration_doubt]), ("pose_doubt", pose_doubt)):
             if not all(0 <= doubt < np.inf for doubt in doubts):
                 raise InputError(f"{name} must be finite and not negative, not {', '.join(map(str, doubts))}")
         self._detector, self._calibration_doubt, self._pose_doubt = detector, calibration_doubt, pose_doubt
+        self._tentative = tentative
         self._new_ids, self._images = count(1), count()
         self.clear()
 
@@ -187,4 +190,4 @@ class Tracker:
         kept[indices] = [not each.lost for each in touched]
         if not kept.all():
             self._followed, self._positions = list(compress(self._followed, kept)), self._positions[kept]
-        self.tracks = [each.track for each in self._followed if each.reported]
+        self.tracks = [each.track for each in self._followed if each.reported or self._tentative]

@@ -1,0 +1,145 @@
+"""How much room each way of holding a fruit leaves, on the way in and on the way out."""
+
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from franka_arm.shapes import Box
+from fruit_core.arrays import Array
+from fruit_core.transforms import apply, rigid
+from harvest_planner.fruits import Fruit
+from harvest_planner.grasps import Grasp, candidates, fitted, pull_shares
+from harvest_planner.hazards import REACH, Hazards
+from harvest_planner.tool import Tool
+
+STRAIGHT = 0.16
+"""Metres of the approach and the retreat that are checked."""
+_ROOMY, _CROWDING_COST = 0.006, 2.0
+"""More clearance than this is no better."""
+_STEP, _PALM_STEP, _SIDESTEP = 0.004, 0.012, 0.014
+_PULLED = np.array([0.1, 0.25, 0.45, 0.65, 0.85, 1.05, 1.3, 1.6, 1.9, 2.3, 2.7])
+_FIRST, _MOST_CHECKED = 100, 40
+_BRUSH_COST, _SIDESTEP_COST, _MOST_EXCUSED = 0.3, 0.15, 0.0025
+
+
+class GraspSearch:
+    """`camera` is the camera's body in the tool frame, and `facing` the direction from the robot into the row."""
+
+    def __init__(self, tool: Tool, camera: Box, facing: Array) -> None:
+        self._tool, self._facing = tool, facing
+        width, thickness, length = tool.hand.finger_size
+        # A finger is a row of thin rods.
+        across = np.linspace(-1, 1, 1 + int(width / thickness - 0.5)) * max(width - thickness, 0) / 2
+        self._radius = 0.6 * thickness
+        along = tool.pad_length / 2 - thickness / 2 - np.arange(0, length, _STEP)
+        rods = np.array([[(x, 0, z) for x in across] for z in along])
+        self._finger, self._tip = rods.reshape(-1, 3), rods[:12:2].reshape(-1, 3)
+        self._closed = np.vstack([rods[:4], rods[5:16:2], rods[18::4]]).reshape(-1, 3)
+        self._hand = np.vstack([_swept(box) for box in (*tool.boxes()[:-2], camera)])
+        twists = (tool.twist, -tool.twist) if tool.detach == "twist" else (0.0,)
+        steps = _SIDESTEP * np.array([(0, 0, 0), (1, 0, 0), (-1, 0, 0), (0, 1, 0), (0, -1, 0)])
+        self._pulls = [(twist, step) for step, twist in product(steps, twists)]
+        self._moves = np.array([self._pulled(*pull) for pull in self._pulls])
+        self._straight = len(twists)
+
+    def ranked(self, fruit: Fruit, hazards: Hazards, least: float, hopeful: bool = False) -> Iterator[Grasp]:
+        """The grasps that keep `least` clearance, best first. Each is worked out in full only when its turn comes."""
+        all_poses, all_costs = candidates(self._tool, fruit, self._facing)
+        # A fruit that hangs against something may leave it, so long as it comes no nearer.
+        excused = np.clip(least + 0.0003 - hazards.clearance(fruit.surface, hopeful).min(), 0, _MOST_EXCUSED)
+        queue: list[tuple[float, Grasp | tuple]] = [(0.0, (slice(_FIRST),))]
+        queue += [(all_costs[_FIRST], (slice(_FIRST, None),))] if len(all_costs) > _FIRST else []
+        checked = 0
+        while queue:
+            queue.sort(key=lambda item: -item[0])
+            cost, item = queue.pop()
+            if isinstance(item, Grasp):
+                yield item
+            elif isinstance(item[0], slice):
+                queue += self._screened(fruit, hazards, least, hopeful, all_poses[item[0]], all_costs[item[0]])
+            elif (checked := checked + 1) <= _MOST_CHECKED:
+                grasp = self._checked(fruit, hazards, least, hopeful, excused, cost, *item)
+                queue += [(grasp.cost, grasp)] if grasp else []
+
+    def _screened(
+        self, fruit: Fruit, hazards: Hazards, least: float, hopeful: bool, poses: Array, costs: Array
+    ) -> list[tuple[float, tuple]]:
+        """Those whose fingers and hand have room to go in, each with the least that it can cost."""
+        poses, openings, widths = fitted(self._tool, fruit, poses)
+        gaps = np.where(openings > 0, REACH, -1.0)
+        for finger, hand in ((self._tip, None), (self._finger[::3], None), (None, self._hand[::11])):
+            rows = np.flatnonzero(gaps >= least)
+            points = hand if finger is None else self._between(finger, openings[rows])
+            room = hazards.clearance(apply(poses[rows], points), hopeful).min(1) - self._radius
+            gaps[rows] = np.minimum(gaps[rows], room)
+        return [
+            (costs[n] + _crowding(gaps[n]), (poses[n], float(openings[n]), float(widths[n]), gaps[n]))
+            for n in np.flatnonzero(gaps >= least)
+        ]
+
+    def _checked(
+        self,
+        fruit: Fruit,
+        hazards: Hazards,
+        least: float,
+        hopeful: bool,
+        excused: float,
+        cost: float,
+        pose: Array,
+        opening: float,
+        width: float,
+        screened: float,
+    ) -> Grasp | None:
+        def room(points: Array) -> Array:
+            return hazards.clearance(points, hopeful)
+
+        fingers, hand = apply(pose, self._between(self._finger, np.array([opening]))[0]), apply(pose, self._hand)
+        if (gap := min(room(fingers).min(), room(hand).min()) - self._radius) < least:
+            return None
+        closed = self._between(self._closed, np.array([width]))[0]
+        carried = apply(np.linalg.inv(pose), fruit.surface[:: len(fruit.surface) // 70 + 1])
+        leaving = np.empty(0)
+        for moves in np.split(pose @ self._moves, [self._straight]):
+            if leaving.max(initial=-1) < min(gap, least + 0.001):
+                held = room(apply(moves, carried)).min((1, 2)) - 0.0005 + excused
+                held[held >= least] = np.minimum(
+                    held[held >= least], room(apply(moves[held >= least], closed)).min((1, 2)) - self._radius
+                )
+                leaving = np.r_[leaving, held]
+        for best in np.argsort(-leaving, kind="stable")[:2]:
+            if leaving[best] < least:
+                break
+            turning = room(apply(pose @ self._moves[best, (3, 6)], self._hand[::2])).min() - self._radius
+            if turning >= least:
+                gap, (twist, sidestep) = min(gap, leaving[best], turning), self._pulls[best]
+                brushed = min(hazards.brushed(fingers).sum() / 8 + hazards.brushed(hand).sum() / 30, 2)
+                cost += _crowding(gap) - _crowding(screened) + _BRUSH_COST * brushed + _SIDESTEP_COST * sidestep.any()
+                return Grasp(pose, opening, width, twist, sidestep, float(gap), float(cost))
+        return None
+
+    def _between(self, finger: Array, openings: Array) -> Array:
+        """Both fingers' points (n, m, 3)."""
+        aside = (openings[:, None, None] + self._tool.hand.finger_size[1]) / 2 * np.array([0, 1, 0])
+        return np.concatenate([finger + aside, finger - aside], axis=1)
+
+    def _pulled(self, twist: float, sidestep: Array) -> Array:
+        """The tool's poses during a pull, in the frame where it began."""
+        twisted, aside = pull_shares(_PULLED)
+        turns = Rotation.from_rotvec(np.outer(twist * twisted, [0, 0, 1])).as_matrix()
+        return rigid(turns, np.outer(_PULLED * self._tool.pull, [0, 0, -1]) + np.outer(aside, sidestep))
+
+
+def _crowding(clearance: float) -> float:
+    return _CROWDING_COST * (1 - min(clearance, _ROOMY) / _ROOMY)
+
+
+def _swept(box: Box) -> Array:
+    """Points on the front of a box in the tool frame, and on the tube that it leaves behind as it advances."""
+    low, high = box.corners().min(0), box.corners().max(0)
+    x, y = np.meshgrid(*(np.linspace(low[n], high[n], 2 + int((high[n] - low[n]) / _PALM_STEP)) for n in (0, 1)))
+    rim = np.isin(x, (low[0], high[0])) | np.isin(y, (low[1], high[1]))
+    front = np.stack([x, y, np.full_like(x, high[2])], axis=-1)
+    sides = front[rim] - np.outer(np.arange(1, 9) * 1.5 * _PALM_STEP, [0, 0, 1])[:, None]
+    return np.vstack([front.reshape(-1, 3), sides.reshape(-1, 3)])

@@ -1,0 +1,111 @@
+"""What the gripper must not touch on its way to one fruit, as points with radii."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fruit_core.arrays import Array
+from fruit_core.transforms import unit
+from harvest_planner.foliage import grown, leaves
+from harvest_planner.fruits import Fruit
+from harvest_planner.occupancy import point_tree, shell
+from harvest_planner.surroundings import Surroundings
+
+REACH = 0.009
+"""Metres beyond which a hazard's distance does not matter."""
+_AROUND, _STEMS_AROUND = 0.19, 0.13
+_WELL_PLACED, _USUAL_DOUBT, _MOST_SWELLING = 0.004, 0.0012, 0.006
+_SKIN, _CALYX = 0.0055, 0.7
+"""Metres from a mesh, and widths from a stem point, within which depth shows that fruit and its sepals."""
+_STEM, _SURFACE, _UNSEEN = 0.0012, 0.0, 0.001
+_SURFACE_SHARE = 0.35
+
+
+class Hazards:
+    """Other fruit and their stems, the bare stems of picked fruit, surfaces other than leaves, and unseen space."""
+
+    def __init__(self, world: Surroundings, target: Fruit) -> None:
+        def nearby(fruits: Sequence[Fruit], metres: float) -> list[Fruit]:
+            return [each for each in fruits if np.linalg.norm(each.centre - target.centre) < metres + each.size[2] / 2]
+
+        self._world, grid = world, world.fine
+        others = nearby([each for each in world.placed if each.id != target.id], _AROUND)
+        gone = nearby(world.picked, _AROUND)
+        (low, high), _ = grid.locate(target.centre + np.outer([-1, 1], [_AROUND] * 3))
+        self._low, self._corners = low, grid.centres(np.array([low + 2, high - 2]))
+        crop = tuple(slice(start, end + 1) for start, end in zip(low, high, strict=True))
+        blocked, readings = grid.blocked[crop], grid.readings[:, *crop]
+
+        surface = (readings[3] > 0) & grown(blocked, (3, 3, 3))
+        # Noise puts a few readings in the voxels beside a surface.
+        surface &= readings[3] >= _SURFACE_SHARE * _most_around(readings[3])
+        outside = shell(blocked)
+        index = np.argwhere(surface | outside)
+        points = _places(grid.centres(index + low), readings[:, *index.T], surface[*index.T])
+        known = [each for each in others if each.doubt < _WELL_PLACED]
+        explained = tuple(index[_belongs(points, [target, *gone, *known]) | _is_calyx(points, [target, *gone])].T)
+        measured = grown(surface, (3, 3, 3))
+        surface[explained] = False
+        self._leaves = leaves(blocked, surface, grid.voxel)
+        hard = blocked & ~self._leaves
+        unseen = shell(hard) & ~measured
+        surface &= ~grown(self._leaves, (3, 3, 3)) | hard
+
+        seen = [(_swollen(each), 0.0) for each in others]
+        seen += [(world.stems.of(each), _STEM) for each in nearby(others + gone, _STEMS_AROUND)]
+        seen.append(((readings[:3, surface] / readings[3, surface]).T, _SURFACE))
+        hidden = grid.centres(np.argwhere(unseen) + low)
+        self.parts = [*seen, (hidden[~_belongs(hidden, [target, *gone, *known])], _UNSEEN)]
+        self._trees: dict[bool, tuple] = {}
+
+    def clearance(self, points: Array, hopeful: bool = False) -> Array:
+        """From points (..., 3), up to REACH. If `hopeful`, unseen space is left out: for choosing where to look."""
+        if hopeful not in self._trees:
+            parts = self.parts[:-1] if hopeful else self.parts
+            radii = np.repeat([radius for _, radius in parts] + [0], [len(some) for some, _ in parts] + [1])
+            self._trees[hopeful] = point_tree(np.vstack([some for some, _ in parts])), radii
+        tree, radii = self._trees[hopeful]
+        gaps, nearest = tree.query(points, distance_upper_bound=REACH)
+        gaps = np.minimum(gaps - radii[nearest], REACH)
+        if not hopeful and (beyond := ((points < self._corners[0]) | (points > self._corners[1])).any(-1)).any():
+            gaps[beyond] *= self._world.coarse.is_clear(points[beyond], np.array(REACH))
+        return gaps
+
+    def brushed(self, points: Array) -> Array:
+        """Which points are in a leaf, or where something thin may be."""
+        index = self._world.fine.locate(points)[0] - self._low
+        nearest = index.clip(0, np.array(self._leaves.shape) - 1)
+        in_leaf = self._leaves[tuple(np.moveaxis(nearest, -1, 0))] & (index == nearest).all(-1)
+        return in_leaf | self._world.stems.likely_at(points)
+
+
+def _places(centres: Array, readings: Array, measured: Array) -> Array:
+    return np.where(measured[:, None], (readings[:3] / readings[3].clip(1)).T, centres)
+
+
+def _most_around(counts: Array) -> Array:
+    """The greatest among each voxel and the six that share a face with it."""
+    most = counts.copy()
+    for axis in range(3):
+        near, given = np.moveaxis(most, axis, 0), np.moveaxis(counts, axis, 0)
+        np.maximum(near[1:], given[:-1], out=near[1:])
+        np.maximum(near[:-1], given[1:], out=near[:-1])
+    return most
+
+
+def _swollen(fruit: Fruit) -> Array:
+    swelling = np.clip(2 * (fruit.doubt - _USUAL_DOUBT) + fruit.width_doubt, 0, _MOST_SWELLING)
+    return fruit.surface + swelling * unit(fruit.surface - fruit.centre)
+
+
+def _belongs(points: Array, fruits: Sequence[Fruit]) -> Array:
+    skins = point_tree(np.vstack([fruit.surface[::2] for fruit in fruits]))
+    return np.isfinite(skins.query(points, distance_upper_bound=_SKIN + max(f.width_doubt for f in fruits))[0])
+
+
+def _is_calyx(points: Array, fruits: Sequence[Fruit]) -> Array:
+    found = np.zeros(len(points), bool)
+    for fruit in fruits:
+        offsets, radius = points - fruit.stem_point, min(_CALYX * fruit.size.min(), 0.025)
+        found |= (np.einsum("ni,ni->n", offsets, offsets) < radius**2) & (offsets @ fruit.axis > -radius / 3)
+    return found
