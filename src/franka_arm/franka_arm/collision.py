@@ -32,6 +32,7 @@ MAY_MEET = {
 
 _BATCH = 512
 _NEAR = 0.1
+_FOLDED_WRIST = 1.0
 _LEAVING_RADIANS, _LEAVING_SLACK = 0.2, 0.0002
 _RADII = np.concatenate([spheres[:, 3] for spheres in LINK_SPHERES.values()])
 _LINKS = np.repeat(list(LINK_SPHERES), [len(spheres) for spheres in LINK_SPHERES.values()])
@@ -115,6 +116,11 @@ class CollisionModel:
         beyond = np.c_[volume.distance(moving) + radii, volume.distance(apply(flange, self._tool_corners))]
         yield "the edge of the work volume", -beyond.max(1)
         yield "itself", _sphere_gap(centres[:, _SHOULDER], _RADII[_SHOULDER], centres[:, _WRIST], _RADII[_WRIST])
+        if (folded := q[:, 5] < _FOLDED_WRIST).any():
+            # Links 5 and 7 are always closer than any clearance, so only their touching counts.
+            forearm, wrist = _LINKS == "link5", _LINKS == "link7"
+            gap = _sphere_gap(centres[:, forearm], _RADII[forearm], centres[:, wrist], _RADII[wrist])
+            yield "its own wrist", np.where(folded & (gap < 0), gap, np.inf)
         links = (centres[:, _BEFORE_WRIST] - flange[:, None, :3, 3]) @ flange[:, :3, :3]
         for box in self.tool:
             yield f"its own {box.name}", (box.distance(links) - _RADII[_BEFORE_WRIST]).min(1)

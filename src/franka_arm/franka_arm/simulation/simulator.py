@@ -34,7 +34,7 @@ class Simulator:
 
     def __init__(self, joints: Array, opening: float, record: Callable[[Array], None], pace: float = 0) -> None:
         """`pace` is the most simulated seconds in a wall second; 0 is no limit."""
-        self.robot, self._record, self._pace = Robot(joints, opening), record, pace
+        self.robot, self._record, self.pace = Robot(joints, opening), record, pace
         # franky's port is fixed, so each simulator takes an address of its own.
         pid = os.getpid()
         self._server = ArmServer(self.robot, (f"127.{first}.{pid >> 8 & 255}.{pid & 255}" for first in range(100, 255)))
@@ -164,7 +164,7 @@ class Simulator:
         self._note()
         if len(self._rows) >= _BATCH_ROWS:
             self._flush()
-        if self._pace and (early := began + ticks / 1000 / self._pace - time.monotonic()) > 0:
+        if self.pace and (early := began + ticks / 1000 / self.pace - time.monotonic()) > 0:
             time.sleep(early)
 
     def _come_to_rest(self, target: Array | None = None) -> None:
