@@ -93,7 +93,7 @@ def _fruit(
 ) -> LabelledFruit:
     return LabelledFruit(
         category=categories[pose["obj_id"] - 1].name,
-        ripeness=extra["ripeness"],
+        ripeness=np.nan if extra["ripeness"] is None else extra["ripeness"],
         box_xyxy=np.array(extra["box_xyxy"], float),
         T_camera_fruit=read_pose(pose, "m2c"),
         size=np.array(extra["size"]) / MM,

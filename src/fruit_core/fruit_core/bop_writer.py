@@ -66,8 +66,8 @@ class SceneWriter:
             (self._scratch / "meshes").mkdir(exist_ok=True)
             write_mesh(self._scratch / self._meshes[instance]["mesh"], mesh, 1 / MM)
 
-    def add(self, capture: Capture) -> None:
-        number = len(self._tables["scene_gt"])
+    def add(self, capture: Capture, image_id: int | None = None) -> None:
+        number = len(self._tables["scene_gt"]) if image_id is None else image_id
         bgr = cv2.cvtColor(capture.rgb, cv2.COLOR_RGB2BGR)
         self._save(f"rgb/{number:06d}.jpg", bgr, cv2.IMWRITE_JPEG_QUALITY, 95)
         if not self._lean:
@@ -109,7 +109,7 @@ class SceneWriter:
         self._tables["scene_fruit"][number] = [
             {
                 "instance": fruit.instance,
-                "ripeness": fruit.ripeness,
+                "ripeness": None if np.isnan(fruit.ripeness) else fruit.ripeness,
                 "size": fruit.size * MM,
                 "lattice": fruit.lattice,
                 "box_xyxy": fruit.box_xyxy,

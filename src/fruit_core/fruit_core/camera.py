@@ -45,7 +45,7 @@ class Camera:
         if counts is None and (self.distortion_model or any(self.distortion)):
             known = ", ".join(_COEFFICIENT_COUNTS)
             raise InputError(f"distortion model {self.distortion_model!r} is not supported; use one of {known}")
-        if counts and self._distorts and len(self.distortion) not in counts:
+        if counts and self.distorts and len(self.distortion) not in counts:
             raise InputError(f"{self.distortion_model} takes {counts} coefficients, not {len(self.distortion)}")
 
     @classmethod
@@ -84,7 +84,7 @@ class Camera:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1.0]])
 
     @property
-    def _distorts(self) -> bool:
+    def distorts(self) -> bool:
         # With all coefficients zero a fisheye is still a fisheye.
         return any(self.distortion) or self.distortion_model == "equidistant"
 
@@ -102,7 +102,7 @@ class Camera:
 
     def project(self, points: Array) -> Array:
         """Pixels (..., 2) of points (..., 3) in front of the camera."""
-        if not self._distorts or not points.size:
+        if not self.distorts or not points.size:
             return points[..., :2] / points[..., 2:] * (self.fx, self.fy) + (self.cx, self.cy)
         project = cv2.fisheye.projectPoints if self.distortion_model == "equidistant" else cv2.projectPoints
         flat = points.reshape(-1, 1, 3).astype(float)
@@ -111,7 +111,7 @@ class Camera:
 
     def rays(self, pixels: Array) -> Array:
         """The points (..., 3) at z = 1 that project to pixels (..., 2)."""
-        if not self._distorts or not pixels.size:
+        if not self.distorts or not pixels.size:
             plane: Array = (pixels - (self.cx, self.cy)) / (self.fx, self.fy)
         else:
             flat, distortion = pixels.reshape(-1, 1, 2).astype(float), np.array(self.distortion)
