@@ -111,7 +111,7 @@ def test_mujoco_finds_no_contact_where_the_model_is_free():
         data.qpos = [*q, 0.04, 0.04]
         mujoco.mj_fwdPosition(robot, data)
         touches.append(data.ncon > 0)
-    assert sum(touches) > 100 and (MODEL.clearance(joints[touches]) < 0).all()
+    assert sum(touches) > 100 and not MODEL.is_free(joints[touches]).any()
     assert MODEL.is_free(joints[np.logical_not(touches)]).mean() > 0.8
 
 

@@ -18,7 +18,7 @@ class Limits:
     jerk: Array
 
     def contains(self, q: Array) -> Array:
-        return ((self.lower <= q) & (q <= self.upper)).all(-1)
+        return np.asarray(((self.lower <= q) & (q <= self.upper)).all(-1))
 
     def within(self, other: "Limits") -> "Limits":
         """What both allow."""

@@ -30,7 +30,7 @@ def roboplan_search(model: CollisionModel, start: Array, goal: Array, padding: f
     search = rrt.RRT(scene, rrt.RRTOptions(GROUP, 1000, 1.0, collision_check_step_size=0.03, rrt_connect=True))
     search.setRngSeed(seed)
     try:
-        return np.array(search.plan(*ends).positions)
+        return np.array(search.plan(ends[0], ends[1]).positions)
     except RuntimeError:
         return None
 

@@ -46,7 +46,7 @@ class Box:
     def spheres(self, cell: float) -> tuple[Array, Array]:
         """Centres and radii that cover the box, one for each piece at most `cell` long."""
         counts = np.ceil(np.divide(self.size, cell) - 1e-9).astype(int)
-        centres = ((np.indices(counts).reshape(3, -1).T + 0.5) / counts - 0.5) * self.size
+        centres = ((np.indices(counts.tolist()).reshape(3, -1).T + 0.5) / counts - 0.5) * self.size
         return apply(self.T_base_box, centres), np.full(len(centres), np.linalg.norm(self.size / counts) / 2)
 
 

@@ -171,16 +171,17 @@ class ArmClient:
         )
         before = self.status()
         feedback = (lambda message: progress(message.feedback.progress)) if progress else None
-        handle = self._side.result(action.send_goal_async(goal, feedback), "the arm did not take the goal")
+        handle = self._side.result(
+            self._side.ask(action.send_goal_async, goal, feedback), "the arm did not take the goal"
+        )
         if not handle.accepted:
             raise ArmError("refused", "the goal was rejected")
-        answer, beat = handle.get_result_async(), String(data=self.name)
-        answer.add_done_callback(self._side.notify)
+        answer, beat = self._side.ask(handle.get_result_async), String(data=self.name)
 
         def is_over() -> bool:
             if self._cancelled.is_set():
                 self._cancelled.clear()
-                handle.cancel_goal_async()
+                self._side.ask(handle.cancel_goal_async)
             if time.monotonic() - self._beaten > _BEAT_SECONDS:
                 self._beaten = time.monotonic()
                 self._heart.publish(beat)
@@ -190,7 +191,7 @@ class ArmClient:
             self._side.wait(is_over, np.inf)
         except BaseException:
             # Ctrl-C. Should this not get through, the missing heartbeats stop the arm.
-            handle.cancel_goal_async()
+            self._side.wait(self._side.ask(handle.cancel_goal_async).done, 1)
             raise
         if not answer.done():
             raise ArmError("link_lost", "the arm node has gone")
@@ -206,7 +207,9 @@ class ArmClient:
         if name not in self._services:
             self._services[name] = self._node.create_client(Trigger, name)
         self._until(self._services[name].service_is_ready, f"nothing serves {name}")
-        response = self._side.result(self._services[name].call_async(Trigger.Request()), f"{name} did not answer")
+        response = self._side.result(
+            self._side.ask(self._services[name].call_async, Trigger.Request()), f"{name} did not answer"
+        )
         if not response.success:
             raise ArmError("refused", response.message)
         return str(response.message)

@@ -3,12 +3,12 @@
 import time
 import uuid
 from collections.abc import Callable
+from concurrent.futures import Future
 from threading import Condition, Thread
 from typing import Any, TypeVar
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
-from rclpy.task import Future
 
 from franka_arm.driver import ArmError
 
@@ -56,10 +56,21 @@ class SideNode:
             raise ArmError("link_lost", f"{complaint} (waited {self._timeout:g} s)")
         return found
 
-    def result(self, future: Future, complaint: str) -> Any:
-        future.add_done_callback(self.notify)
-        self.until(future.done, complaint)
-        return future.result()
+    def ask(self, send: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        """Make one of rclpy's asynchronous calls on the node's own thread.
+
+        An action client notes a request only after sending it, so from another thread a quick answer is dropped.
+        """
+        answer: Future[Any] = Future()
+        answer.add_done_callback(self.notify)
+        self._executor.create_task(
+            lambda: send(*arguments).add_done_callback(lambda sent: answer.set_result(sent.result()))
+        )
+        return answer
+
+    def result(self, answer: Future[Any], complaint: str) -> Any:
+        self.until(answer.done, complaint)
+        return answer.result()
 
     def _spin(self) -> None:
         while not self._closing and rclpy.ok():

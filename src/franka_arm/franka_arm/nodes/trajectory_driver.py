@@ -67,11 +67,12 @@ class TrajectoryDriver:
             for at, q, dq in zip(even.times.tolist(), even.positions.tolist(), even.velocities.tolist(), strict=True)
         ]
         goal = FollowJointTrajectory.Goal(trajectory=JointTrajectory(joint_names=self._names, points=points))
-        handle = self._link.result(self._action.send_goal_async(goal), "the controller did not take the trajectory")
+        handle = self._link.result(
+            self._link.ask(self._action.send_goal_async, goal), "the controller did not take the trajectory"
+        )
         if not handle.accepted:
             raise ArmError("fault", "the controller rejected the trajectory; is it active?")
-        self._handle, self._answer = handle, handle.get_result_async()
-        self._answer.add_done_callback(self._link.notify)
+        self._handle, self._answer = handle, self._link.ask(handle.get_result_async)
         self._overdue = time.monotonic() + even.duration + _OVERDUE_SECONDS
 
     def wait(self, seconds: float) -> bool:
@@ -109,7 +110,7 @@ class TrajectoryDriver:
     def _cancel(self) -> None:
         if handle := self._handle:
             self._handle = None
-            self._link.wait(handle.cancel_goal_async().done, _STALE_SECONDS)
+            self._link.wait(self._link.ask(handle.cancel_goal_async).done, _STALE_SECONDS)
 
     def _on_joints(self, message: JointState) -> None:
         if set(self._names) <= set(message.name) and len(message.position) == len(message.name):
