@@ -4,10 +4,11 @@
   name: arm
   when:
     arm: real|simulated
+  values:
+    hand: false
   arguments:
     robot_ip: The real robot's address
     workcell: A workcell file
-    hand: false if there is no Franka Hand
     realtime: false drives a real arm without a real-time kernel
 - package: franka_arm
   executable: arm_simulator

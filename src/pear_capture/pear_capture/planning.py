@@ -25,6 +25,8 @@ from pear_capture.viewpoints import CENTRE, Viewpoint
 
 _DISTINCT = math.radians(5)
 _OBJECT_RADIUS = 0.05
+# An arm that comes to rest a little off its goal must still be free to leave.
+_SPARE_METRES, _SPARE_RADIANS = 0.002, 0.005
 _PARK_DISTANCE = 0.45
 _MOST_CHOICES = 250
 _POLISH_RADIANS = np.geomspace(0.25, 0.02, 10)
@@ -33,7 +35,9 @@ _POLISH_RADIANS = np.geomspace(0.25, 0.02, 10)
 def make_plan(workcell: Workcell, wanted: Sequence[Viewpoint], centre: ArrayLike = CENTRE) -> Plan:
     """Views that can be reached nowhere on their sphere come last, without joints."""
     centre = np.array(centre, float)
-    model = guarded(workcell, centre)
+    model = guarded(replace(workcell, clearance=workcell.clearance + _SPARE_METRES), centre)
+    lower, upper = model.limits.lower + _SPARE_RADIANS, model.limits.upper - _SPARE_RADIANS
+    model.limits = replace(model.limits, lower=lower, upper=upper)
     aiming = Aiming(model, centre)
     placed = _place(aiming, wanted, centre)
     park = _park(model, centre, [solutions for _, solutions in placed.values()])

@@ -42,7 +42,7 @@ class StoredView:
     depth_camera: Camera | None
     stamp: float
     seconds: float
-    """Wall time spent on moving there, settling and taking the frame."""
+    """Wall time spent on storing the view before, moving here, settling and taking the frame."""
     sha256: dict[str, str]
 
 

@@ -84,12 +84,15 @@ class Sequence:
         self._park()
 
     def _record(self, part: str) -> None:
+        storing = 0.0
         for index in self._missing[part]:
             shot, joints, began = self._despite_stops(self._view, self._plan.joints[index])
-            self._writer.add(part, index, shot, joints, time.monotonic() - began)
+            taken = time.monotonic()
+            self._seconds.append(taken - began + storing)
+            self._writer.add(part, index, shot, joints, self._seconds[-1])
             if part == OCCLUDED:
                 self._compare(index, shot)
-            self._seconds.append(time.monotonic() - began)
+            storing = time.monotonic() - taken
             self._left -= 1
             left = tqdm.format_interval(self._left * float(np.mean(self._seconds)))
             self._log.info(f"{part} {index + 1}/{self._recording.views}, {left} left")

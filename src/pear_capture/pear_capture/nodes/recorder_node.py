@@ -24,6 +24,7 @@ from pear_capture.sequence import Sequence
 from pear_capture.viewpoints import MOST_PLANNED
 
 _SIGNALS = signal.SIGINT, signal.SIGTERM
+_REAL_WAIT = 30.0
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def record(node: Node, stack: ExitStack, settings: Settings, folder: Path) -> No
     rig_name = "the SIMULATED rig (no robot_ip was given)" if simulated else f"the robot at {settings.robot_ip}"
     log.info(f"recording to {folder} with {rig_name}")
     _spin_beside(node, stack)
-    arm = stack.enter_context(ArmClient(simulated, node.get_namespace(), START_UP))
+    arm = stack.enter_context(ArmClient(simulated, node.get_namespace(), START_UP if simulated else _REAL_WAIT))
     plan, manifest = preparation.finish(arm.workcell())
     log.info(f"{len(plan.views)} views in each pass, {sum(view.moved for view in plan.views)} moved to be in reach")
     rig = RosRig(node, arm, stack.enter_context(FrameSource(node)), settings.attended)
