@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pytest
 from geometry_msgs.msg import PoseStamped
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
@@ -76,6 +77,7 @@ def test_the_object_is_where_its_truth_says_and_occluders_hide_part_of_it(tmp_pa
     assert facts["category"] == "pear" and not rig.folder.exists()
 
 
+@pytest.mark.full
 def test_a_picked_fruit_leaves_the_row(tmp_path):
     scene = {"scene": "row", "depth_noise": False, "truth_folder": str(tmp_path / "truth")}
     with running("straw6d_sim", "sim", tmp_path / "log", **scene, **CARRIED) as probe:

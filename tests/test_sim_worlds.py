@@ -52,7 +52,7 @@ def test_the_scan_is_the_textured_fruit_in_a_frame_of_its_own_and_a_seed_always_
     assert np.median(abs(scanned.astype(int) - body.material.albedo[rows, columns])) < 3
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(1, 20))])
 def test_the_row_is_a_fair_crop_and_its_truth_is_what_is_drawn(tmp_path, seed):
     setting, _ = grow_row(seed)
     setting.write_truth(tmp_path)

@@ -81,6 +81,7 @@ def test_a_small_trial_over_ros_picks_a_fruit(tmp_path):
     report, log = json.loads((tmp_path / "out.json").read_text()), (tmp_path / "trial/scene-1/nodes.log").read_text()
     assert report["ripe_total"] >= 10 and report["ripe_reachable"] >= 0.6 * report["ripe_total"]
     assert [report[key] for key in FIXED_KEYS[2:]] == [1, 0, 0], log
-    assert report["scenes"][0]["planner"]["success"] and "came off" in log and "Traceback" not in log
+    planner = report["scenes"][0]["planner"]
+    assert planner["success"] and planner["picked"] == 1 and "came off" in log and "Traceback" not in log
     assert report["top_joint_speed"] <= 1 and report["within_joint_range"]
     assert Image.open(tmp_path / "trial/scene-1/animation.gif").n_frames > 10
