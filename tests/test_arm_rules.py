@@ -1,5 +1,6 @@
 """The rules for a real arm, on the code that drives one, with franky-sim on loopback at the end of the cable."""
 
+import time
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from scipy.spatial.transform import Rotation
 from arm_bench import bench, until
 from franka_arm import permission
 from franka_arm.arm import Arm
+from franka_arm.collision import CollisionModel
 from franka_arm.corridor import Corridor
 from franka_arm.driver import ArmError
 from franka_arm.franky_driver import FrankyDriver, FrankyHand, probe
@@ -230,3 +232,32 @@ def test_the_pose_error_is_a_millimetre_and_a_fifth_of_a_degree_and_differs_betw
     assert np.sqrt((errors[:, :3, 3] ** 2).sum(1).mean()) == pytest.approx(0.001, rel=0.1)
     assert np.sqrt((Rotation.from_matrix(errors[:, :3, :3]).magnitude() ** 2).mean()) == pytest.approx(0.00349, rel=0.1)
     assert abs(np.corrcoef(errors[1:, 0, 3], errors[:-1, 0, 3])[0, 1]) < 0.25
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("packet_loss", [0, 0.02])
+@pytest.mark.parametrize(("dynamics", "moves"), [(Dynamics(), 6), (FULL, 30)], ids=["default", "full"])
+def test_random_moves_round_a_divider_for_the_figures_in_the_docs(robot, dynamics, moves, packet_loss):
+    cell = Workcell(keep_out=(Box.at("divider", [0.5, 0.02, 0.5], [0.6, 0, 0.25]),))
+    model, rng = CollisionModel(cell), np.random.default_rng(1)
+    goals = [0, 0.2, 0, -1.9, 0, 2.1, 0.8] + rng.normal(0, 0.3, (200, 7))
+    goals = goals[model.is_free(goals + [0.7, 0, 0, 0, 0, 0, 0]) & model.is_free(goals - [0.7, 0, 0, 0, 0, 0, 0])][
+        :moves
+    ]
+    goals[:, 0] += 0.7 * (-1) ** np.arange(moves)
+    robot.reset()
+    robot.packet_loss, rows = packet_loss, []
+    with closing(Arm(FrankyDriver(robot.address, cell, False, simulated=True), None, cell, dynamics, True)) as arm:
+        arm.connect()
+        for goal in goals:
+            began = time.process_time()
+            done = go(arm, goal)
+            cpu, q, corridor = time.process_time() - began, robot.path()[:, 1:8], Corridor(done.path)
+            deviation, late = (
+                max(corridor.locate(row)[0] for row in q[::2]),
+                done.arm_time - duration(done.path, dynamics),
+            )
+            rows.append([1000 * deviation, 1000 * apart(q[-1], goal), late, cpu / done.arm_time, len(done.path) > 2])
+            assert model.clearance(q[::2]).min() > cell.corridor > deviation
+    print("\nmm off the path, mm off the goal, s late, CPU s per s, detours")
+    print("worst", np.max(rows, 0).round(3), "mean", np.mean(rows, 0).round(3))

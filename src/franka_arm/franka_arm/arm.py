@@ -24,7 +24,9 @@ from fruit_core.arrays import Array
 Watch = Callable[[float], None]
 """Called many times a second with the share of the goal that is done. It stops the arm by raising ArmError."""
 
-_POLL_SECONDS, _RECONNECT_SECONDS, _SETTLE_SECONDS = 0.01, 1.0, 5.0
+_POLL_SECONDS = {False: 0.01, True: 0.05}
+"""By whether the arm is simulated: its whole true path is published anyway."""
+_RECONNECT_SECONDS, _SETTLE_SECONDS = 1.0, 5.0
 _REST_SPEED = 0.008
 _NEAR_ENOUGH = 0.002
 _MOST_SECONDS, _MOST_FORCE, _FINGER_SPEEDS = 600, 70, (0.001, 0.1)
@@ -125,7 +127,7 @@ class Arm:
 
             if trajectory.duration:
                 self.driver.start(trajectory, dynamics)
-                _see_through(self.driver, supervise)
+                _see_through(self.driver, supervise, _POLL_SECONDS[self.simulated])
             rest = self._settle(supervise, path[-1])
             return Moved(rest.joints, time.time(), rest.clock - first.clock, planning_time, max(deviations), path)
 
@@ -149,7 +151,7 @@ class Arm:
             self.width = None
             hand.start(goal.width, goal.speed, goal.force)
             try:
-                _see_through(hand, supervise)
+                _see_through(hand, supervise, _POLL_SECONDS[self.simulated])
             finally:
                 self.width, holding = hand.state()
             return Gripped(self.width, holding, self._read().clock - first.clock)
@@ -218,13 +220,13 @@ class Arm:
                 return state
             if time.monotonic() > deadline:
                 raise ArmError("fault", "the arm did not come to rest at its goal")
-            time.sleep(_POLL_SECONDS)
+            time.sleep(_POLL_SECONDS[False])
 
 
-def _see_through(mover: Driver | Hand, supervise: Callable[[], None]) -> None:
+def _see_through(mover: Driver | Hand, supervise: Callable[[], None], interval: float) -> None:
     """Supervise a motion to its end. Whatever goes wrong, the motion does not outlive this call."""
     try:
-        while not mover.wait(_POLL_SECONDS):
+        while not mover.wait(interval):
             supervise()
     except ArmError as error:
         if error.code != "link_lost":

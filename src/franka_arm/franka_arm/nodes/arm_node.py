@@ -23,7 +23,7 @@ from fruit_core.errors import InputError, blame
 from fruit_ros.parameters import declare
 from fruit_ros.spinning import spin
 
-_POLL_SECONDS = {False: 0.03, True: 0.08}
+_POLL_SECONDS = {False: 0.03, True: 0.1}
 """Between goals. Nobody moves a simulated arm unannounced, so it is read less often."""
 
 

@@ -27,7 +27,8 @@ from fruit_ros.messages import seconds
 
 Progress = Callable[[float], None]
 
-_BEAT_SECONDS = 0.05
+_BEAT_SECONDS = {False: 0.05, True: 0.5}
+"""By whether the arm is simulated."""
 _NO_STATUS = "the arm's status is not published"
 
 
@@ -182,7 +183,7 @@ class ArmClient:
             if self._cancelled.is_set():
                 self._cancelled.clear()
                 self._side.ask(handle.cancel_goal_async)
-            if time.monotonic() - self._beaten > _BEAT_SECONDS:
+            if time.monotonic() - self._beaten > _BEAT_SECONDS[self.simulated]:
                 self._beaten = time.monotonic()
                 self._heart.publish(beat)
             return answer.done() or not action.server_is_ready()

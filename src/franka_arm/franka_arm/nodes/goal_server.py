@@ -18,7 +18,8 @@ from franka_arm.arm import Arm
 from franka_arm.driver import ArmError
 from franka_arm.goals import GripGoal, MoveGoal
 
-_REPORT_SECONDS = 0.05
+_REPORT_SECONDS = {False: 0.03, True: 0.1}
+"""By whether the arm is simulated."""
 _RESULT_SECONDS = 60
 
 
@@ -94,7 +95,7 @@ class GoalServer:
             raise ArmError("cancelled", "the arm node is shutting down" if self.closing else "the goal was cancelled")
         if handle.request.client and self._is_silent():
             raise ArmError("client_lost", f"the client sent no heartbeat for {self._client_timeout:g} s")
-        if time.monotonic() - self._reported > _REPORT_SECONDS and arm.state:
+        if time.monotonic() - self._reported > _REPORT_SECONDS[arm.simulated] and arm.state:
             self._reported = time.monotonic()
             show()
             if isinstance(handle.request, Move.Goal):

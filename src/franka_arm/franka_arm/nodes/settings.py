@@ -34,7 +34,7 @@ class Settings:
     collision_torque: float = parameter(20.0, "The joint torque in Nm at which the robot's reflex stops it", (1, 100))
     collision_force: float = parameter(20.0, "The force in N at which the robot's reflex stops it", (1, 100))
     client_timeout: float = parameter(0.5, "Seconds without a heartbeat after which a real arm stops", (0.2, 5))
-    sim_client_timeout: float = parameter(10.0, "As client_timeout, for the simulated arm", (0.2, 600))
+    sim_client_timeout: float = parameter(10.0, "As client_timeout, for the simulated arm", (2, 600))
     trajectory_action: str = parameter(
         "joint_trajectory_controller/follow_joint_trajectory", "With driver:=trajectory, the controller's action"
     )
