@@ -32,7 +32,7 @@ from pear_capture.planning import make_plan
 from pear_capture.preparing import Preparation, Request
 from pear_capture.recording import ISOLATED, OCCLUDED, Recording
 from pear_capture.recording_writer import writing
-from pear_capture.sequence import ArmStopped, Sequence
+from pear_capture.sequence import ArmStopped, NoWay, Sequence
 from pear_capture.viewpoints import spheres
 from straw6d_sim.opengl import OpenGL
 from straw6d_sim.rigs.table import object_setting
@@ -49,9 +49,9 @@ def plan():
 class ScriptedRig:
     """`events` is what was asked of it. The moves whose numbers are in `stops` fail."""
 
-    def __init__(self, stops=(), nudged=(), shots=None):
+    def __init__(self, stops=(), nudged=(), shots=None, blocked=()):
         self.events, self._stops, self._nudged, self._shots = [], stops, nudged, shots
-        self._rng = np.random.default_rng()
+        self._rng, self._blocked, self.visited = np.random.default_rng(), blocked, []
 
     def begin(self, request):
         self.events.append("begin")
@@ -61,14 +61,16 @@ class ScriptedRig:
         self.events.append("move")
         if self.events.count("move") in self._stops:
             raise ArmStopped("a reflex")
-        self._joints = joints
+        if self.events.count("move") in self._blocked:
+            raise NoWay("no path")
+        self.visited.append(joints)
         return joints
 
     def take(self):
         self.events.append("take")
         rgb, metres = self._rng.integers(256, size=(24, 32, 3), dtype=np.uint8), np.full((24, 32), 0.5)
         shot = self._shots.pop(0) if self._shots else Shot("", rgb, CAMERA, DepthImage(metres, CAMERA))
-        return shot, self._joints + 0.01 * (self.events.count("take") in self._nudged)
+        return shot, self.visited[-1] + 0.01 * (self.events.count("take") in self._nudged)
 
     def lock_exposure(self, values):
         self.events.append(values)
@@ -129,6 +131,12 @@ def test_the_sequence_stops_before_each_frame_and_parks_for_the_occluders(plan, 
 def test_a_frame_during_which_the_arm_moved_is_taken_again(plan, tmp_path):
     record(tmp_path, plan, ScriptedRig(nudged=[2]))
     assert np.array_equal(Recording.open(tmp_path).view(ISOLATED, 1).joints, plan.joints[1])
+
+
+def test_a_view_with_no_direct_path_is_reached_along_the_tour(recording, plan):
+    recording.path(ISOLATED, "views", 2).unlink()
+    record(recording.folder, plan, rig := ScriptedRig(blocked=[1, 2]))
+    assert np.array_equal(rig.visited, [*plan.joints, plan.park]) and rig.events.count("take") == 1
 
 
 def test_a_full_disk_and_a_stop_at_view_37_leave_36_views(plan, tmp_path):

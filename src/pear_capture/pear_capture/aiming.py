@@ -12,7 +12,7 @@ _ROLLS = rigid(turns_about_z(24), np.zeros((24, 3)))
 _SPARE_ROLLS = 2
 _WRIST_STEP = np.radians(4)
 _SHOULDER = ORIGINS[0, :3, 3]
-_FLANGE_REACH = 0.87
+_FLANGE_REACH, _PLENTY = 0.87, 0.02
 # The last part of the line of sight is the object itself, and the table under it.
 _SIGHT = np.linspace(0, 0.85, 86)[:, None]
 
@@ -37,10 +37,12 @@ class Aiming:
             found += [rows] if found or len(rows) else []
             if len(found) > _SPARE_ROLLS:
                 break
-        return np.concatenate([np.empty((0, 7)), *found])
+        rows = np.concatenate([np.empty((0, 7)), *found])
+        room = self._room(rows)
+        return rows[room >= 0.8 * room.max(initial=0)]
 
     def variations(self, stops: Array, radians: float, count: int, rng: np.random.Generator) -> list[Array]:
-        """For each of `stops` (n, 7), itself and up to `count` free joint positions nearby that give the same view."""
+        """For each of `stops` (n, 7), itself and up to `count` joints nearby with the same view and as much room."""
         wanted = self.camera_pose(stops)[:, None]
         q = stops[:, None] + rng.normal(0, radians, (len(stops), count, 7))
         for _ in range(5):
@@ -48,8 +50,13 @@ class Aiming:
             across = np.swapaxes(slope, -1, -2)
             q = q + (across @ np.linalg.solve(slope @ across + 1e-10 * np.eye(5), error[..., None]))[..., 0]
         is_good = np.abs(self.camera_pose(q) - wanted)[..., 2:].max((-1, -2)) < 1e-7
-        is_good[is_good] = self._model.is_free(q[is_good])
+        is_good &= self._model.limits.contains(q)
+        is_good[is_good] = self._room(q[is_good]) >= np.broadcast_to(self._room(stops)[:, None], is_good.shape)[is_good]
         return [np.vstack([stop, rows[good]]) for stop, rows, good in zip(stops, q, is_good, strict=True)]
+
+    def _room(self, q: Array) -> Array:
+        """The clearance, up to that which is plenty. It is hard to find a path out of a tight spot."""
+        return np.minimum(self._model.clearance(q), self._model.workcell.clearance + _PLENTY)
 
     def _free(self, flanges: Array) -> Array:
         near = flanges[np.linalg.norm(flanges[:, :3, 3] - _SHOULDER, axis=1) < _FLANGE_REACH]

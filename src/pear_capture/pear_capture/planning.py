@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -12,6 +11,7 @@ from scipy.spatial.distance import cdist
 
 from franka_arm.collision import CollisionModel
 from franka_arm.kinematics import HOME, flange_pose
+from franka_arm.paths import is_clear
 from franka_arm.planning import Planner
 from franka_arm.shapes import Sphere
 from franka_arm.timing import Dynamics, straight_durations
@@ -30,6 +30,7 @@ _SPARE_METRES, _SPARE_RADIANS = 0.002, 0.005
 _PARK_DISTANCE = 0.45
 _MOST_CHOICES = 250
 _POLISH_RADIANS = np.geomspace(0.25, 0.02, 10)
+_UNBLOCKING_RADIANS, _DETOUR_SECONDS = (0.2, 0.5, 0.3), 5.0
 
 
 def make_plan(workcell: Workcell, wanted: Sequence[Viewpoint], centre: ArrayLike = CENTRE) -> Plan:
@@ -43,7 +44,7 @@ def make_plan(workcell: Workcell, wanted: Sequence[Viewpoint], centre: ArrayLike
     park = _park(model, centre, [solutions for _, solutions in placed.values()])
     indices, views = list(placed), []
     if placed:
-        order, stops = _tour(aiming, workcell, [park[None], *(solutions for _, solutions in placed.values())])
+        order, stops = _tour(aiming, model, [park[None], *(solutions for _, solutions in placed.values())])
         for place, joints in zip(order[1:], stops[1:], strict=True):
             views.append(PlannedView(wanted[indices[place - 1]], placed[indices[place - 1]][0], joints))
     views += [PlannedView(view, view, None) for index, view in enumerate(wanted) if index not in placed]
@@ -101,10 +102,10 @@ def _park(model: CollisionModel, centre: Array, solutions: Sequence[Array]) -> A
     return options[np.minimum(distances, _PARK_DISTANCE).argmax()]
 
 
-def _tour(aiming: Aiming, workcell: Workcell, sets: Sequence[Array]) -> tuple[list[int], Array]:
+def _tour(aiming: Aiming, model: CollisionModel, sets: Sequence[Array]) -> tuple[list[int], Array]:
     """Searches on a grid of solutions with a quick cost, then slides each stop along its free directions."""
     dynamics, rng = Dynamics(), np.random.default_rng(0)
-    rates = dynamics.factor * workcell.limits.velocity
+    rates = dynamics.factor * model.limits.velocity
 
     def with_features(q: Array) -> Array:
         q = rng.permutation(q)[:_MOST_CHOICES]
@@ -114,8 +115,24 @@ def _tour(aiming: Aiming, workcell: Workcell, sets: Sequence[Array]) -> tuple[li
         return np.maximum(cdist(a[:, 7:14], b[:, 7:14], "chebyshev"), cdist(a[:, 14:], b[:, 14:]))
 
     order, stops = short_tour([with_features(q) for q in sets], cruise)
-    stops, seconds = stops[:, :7], partial(straight_durations, dynamics=dynamics, limits=workcell.limits)
+    stops = stops[:, :7]
+
+    def seconds(a: Array, b: Array) -> Array:
+        return straight_durations(a[:, None], b, dynamics, model.limits)
+
+    def with_detours(a: Array, b: Array) -> Array:
+        if len(a) == len(b) == 1:
+            return np.zeros((1, 1))
+        between = a[:, None, None] + np.linspace(0, 1, 11)[1:-1, None] * (b - a[:, None])[:, :, None]
+        return seconds(a, b) + _DETOUR_SECONDS * ~model.is_free(between).all(-1)
+
     for radians in _POLISH_RADIANS:
-        nearby = aiming.variations(stops[1:], radians, 20, rng)
-        stops = best_choices([stops[:1], *nearby], lambda a, b: seconds(a[:, None], b))
+        stops = best_choices([stops[:1], *aiming.variations(stops[1:], radians, 20, rng)], seconds)
+    # Where the straight way is blocked, its ends are moved to open it if they can.
+    for radians in _UNBLOCKING_RADIANS:
+        blocked = np.array([not is_clear(leg, model.is_free) for leg in np.stack([stops, np.roll(stops, -1, 0)], 1)])
+        if not len(ends := np.flatnonzero((blocked | np.roll(blocked, 1))[1:]) + 1):
+            break
+        choices = dict(zip(ends, aiming.variations(stops[ends], radians, 16, rng), strict=True))
+        stops = best_choices([choices.get(place, stop[None]) for place, stop in enumerate(stops)], with_detours)
     return order, stops

@@ -27,6 +27,10 @@ class ArmStopped(InputError):
     """A reflex, a lost link or a stop, after which the arm waits for a person."""
 
 
+class NoWay(InputError):
+    """The arm's planner found no path, and nothing moved."""
+
+
 class Rig(Protocol):
     def begin(self, request: str) -> None:
         """Return when the arm may start to move. A real one needs a person to confirm anew."""
@@ -59,6 +63,7 @@ class Sequence:
     ) -> None:
         self._rig, self._plan, self._writer, self._log, self._on_view = rig, plan, writer, log, on_view
         self._recording = writer.recording
+        self._stops = np.vstack([plan.park, plan.joints, plan.park])
         self._missing = {part: self._recording.missing(part) for part in PASSES}
         self._left = sum(map(len, self._missing.values()))
         self._seconds: list[float] = []
@@ -86,7 +91,7 @@ class Sequence:
     def _record(self, part: str) -> None:
         storing = 0.0
         for index in self._missing[part]:
-            shot, joints, began = self._despite_stops(self._view, self._plan.joints[index])
+            shot, joints, began = self._despite_stops(self._view, index + 1)
             taken = time.monotonic()
             self._seconds.append(taken - began + storing)
             self._writer.add(part, index, shot, joints, self._seconds[-1])
@@ -98,10 +103,10 @@ class Sequence:
             self._log.info(f"{part} {index + 1}/{self._recording.views}, {left} left")
             self._on_view()
 
-    def _view(self, goal: Array) -> tuple[Shot, Array, float]:
+    def _view(self, stop: int) -> tuple[Shot, Array, float]:
         began = time.monotonic()
         for _ in range(_ATTEMPTS):
-            settled = self._rig.move(goal)
+            settled = self._go(stop)
             self._lock_exposure()
             shot, joints = self._rig.take()
             if np.abs(joints - settled).max() < _STILL_RADIANS:
@@ -117,14 +122,26 @@ class Sequence:
             self._is_exposure_locked = True
 
     def _park(self) -> None:
-        self._despite_stops(self._rig.move, self._plan.park)
+        self._despite_stops(self._go, len(self._stops) - 1)
 
-    def _despite_stops(self, step: Callable[[Array], Result], goal: Array) -> Result:
+    def _go(self, stop: int) -> Array:
+        """Directly, or else by way of the tour, as a resumed run may have to for a view in a tight spot."""
+        for entry in range(stop, -1, -1):
+            with suppress(NoWay):
+                joints = self._rig.move(self._stops[entry])
+                break
+        else:
+            raise NoWay("the arm finds no path to any view; guide it into the open by hand")
+        for goal in self._stops[entry + 1 : stop + 1]:
+            joints = self._rig.move(goal)
+        return joints
+
+    def _despite_stops(self, step: Callable[[int], Result], stop: int) -> Result:
         while True:
             try:
-                return step(goal)
-            except ArmStopped as stop:
-                self._rig.wait_for_person(f"the arm stopped ({stop}): see that it and the object are unharmed")
+                return step(stop)
+            except ArmStopped as cause:
+                self._rig.wait_for_person(f"the arm stopped ({cause}): see that it and the object are unharmed")
 
     def _compare(self, index: int, shot: Shot) -> None:
         # A damaged earlier view is for `check` to report, and no reason to stop the arm halfway.

@@ -15,13 +15,13 @@ from fruit_core.arrays import Array
 from fruit_core.errors import InputError
 from fruit_core.shots import Shot
 from pear_capture.nodes.frames import LATCHED, FrameSource
-from pear_capture.sequence import ArmStopped
+from pear_capture.sequence import ArmStopped, NoWay
 
 START_UP = 180.0
 """Seconds to wait for other nodes. Gazebo is slow to start on a busy machine."""
 _FRAME_WAIT = {"simulated": 120.0, "real": 20.0}
 _UNATTENDED_WAIT = 300.0
-_NO_STOPS = ("refused", "no_path")
+_FAILURES = {"refused": InputError, "no_path": NoWay}
 
 
 class RosRig:
@@ -57,9 +57,7 @@ class RosRig:
         try:
             done = self._arm.move_to(joints, from_simulation=self._frames.simulated)
         except ArmError as error:
-            if error.code in _NO_STOPS:
-                raise
-            raise ArmStopped(str(error)) from error
+            raise _FAILURES.get(error.code, ArmStopped)(str(error)) from error
         self._rest_time = done.rest_time
         return done.joints
 
