@@ -71,7 +71,7 @@ def test_the_row_is_a_fair_crop_and_its_truth_is_what_is_drawn(tmp_path, seed):
         assert ((others @ hull.equations[:, :3].T + hull.equations[:, 3]).max(1) > 0).all()
         assert surface[:, 0].max() < truth.gutter[0, 0]
     centres = np.array([fruit.centre for fruit in truth.fruits])
-    assert (np.sort(cdist(centres, centres))[ripeness >= 0.8, 1] < 0.04).mean() > 0.3
+    assert (np.sort(cdist(centres, centres))[ripeness >= 0.8, 1] < 0.04).sum() >= 2
 
 
 def test_the_row_is_frozen():

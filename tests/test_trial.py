@@ -1,7 +1,9 @@
 """`harvest-planner trial`: its records with a scripted arm, and one small trial over ROS."""
 
 import json
+import shutil
 import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -72,6 +74,20 @@ def test_a_bad_file_is_named_before_any_node_starts(tmp_path, monkeypatch, capsy
     error = capsys.readouterr().err
     assert "given" in error and error.count("\n") == 1
     assert [path.name for path in tmp_path.iterdir()] == ["given"] * bool(text)
+
+
+@pytest.mark.parametrize(
+    "words, command",
+    [("harvest --seed 2", "harvest-planner trial --seed 2"), ("harvest.jpg", "fruitpose-demo harvest.jpg")],
+)
+def test_the_harvest_demo_is_a_trial_and_photos_stay_photos(tmp_path, words, command):
+    shutil.copy(CONFIG.parent / "run", tmp_path)
+    shutil.copytree(CONFIG.parent / "env", tmp_path / "env")
+    (tmp_path / "env/workspace.py").write_text(
+        "import os, pathlib\nROOT, prepare = pathlib.Path(), dict\nos.execvpe = lambda _, words, __: print(*words)\n"
+    )
+    shown = subprocess.check_output([sys.executable, "run", "demo", *words.split()], cwd=tmp_path, text=True)
+    assert shown.strip() == command
 
 
 def test_a_small_trial_over_ros_picks_a_fruit(tmp_path):

@@ -60,7 +60,7 @@ class _Observer:
         """Wall times with their simulator times."""
         self._views: list[tuple[float, Array]] = []
         self._judge_ready: list[Int32MultiArray] = []
-        self._heard = time.monotonic()
+        self._heard, self._shown = time.monotonic(), -1
         self._node.create_subscription(JointTrajectory, TRUE_JOINT_STATES, self._keep_rows, TRUE_PATH_QOS)
         self._node.create_subscription(Image, topics.OVERLAY, self._keep_view, 2)
         self._node.create_subscription(Int32MultiArray, topics.PICKED, self._judge_ready.append, LATCHED)
@@ -71,7 +71,7 @@ class _Observer:
         self._wait("the judge", lambda: bool(self._judge_ready))
         self._wait("the simulated arm", lambda: self._node.count_publishers(TRUE_JOINT_STATES) > 0)
         self._wait("the planner", self._client.server_is_ready)
-        sent = self._client.send_goal_async(Harvest.Goal(max_fruit=max_fruit), self._note_life)
+        sent = self._client.send_goal_async(Harvest.Goal(max_fruit=max_fruit), self._show_progress)
         self._wait("the planner", sent.done)
         if not sent.result().accepted:
             raise InputError(f"the planner refused to harvest; see {self._log}")
@@ -92,7 +92,16 @@ class _Observer:
                 raise InputError(f"waited {_PATIENCE:.0f} s for {what}; see {self._log}")
             self._executor.spin_once(timeout_sec=0.2)
 
-    def _note_life(self, _: object = None) -> None:
+    def _show_progress(self, message: Any) -> None:
+        self._note_life()
+        picked, remaining = message.feedback.picked, message.feedback.remaining
+        if picked != self._shown:
+            print(
+                f"  the planner has picked {picked}, and sees {remaining} more" if picked else "  scanning", flush=True
+            )
+            self._shown = picked
+
+    def _note_life(self) -> None:
         self._heard = time.monotonic()
 
     def _keep_rows(self, batch: JointTrajectory) -> None:

@@ -23,7 +23,7 @@ from harvest_planner.row import basket
 from harvest_planner.trial.sketch import Colour, Mark, Sketch, paint
 
 VIEW_SIZE = (448, 252)
-_WHOLE = Camera.centred(480, 2 * VIEW_SIZE[1], 720), look_at((-0.35, -1.6, 1.3), (0.36, 0, 0.52))
+_WHOLE = Camera.centred(480, 2 * VIEW_SIZE[1], 640), look_at((-0.35, -1.6, 1.3), (0.3, 0, 0.56))
 _CLOSE = Camera.centred(*VIEW_SIZE, 820), look_at((0.05, -0.62, 0.86), (0.66, -0.05, 0.76))
 _FRAME_SECONDS, _SPEED_UP, _MOST_FRAMES = 0.2, 2, 600
 _PAPER, _INK, _STEEL, _SHELL = (246, 245, 240), (30, 30, 30), (170, 176, 184), (252, 252, 252)
