@@ -253,6 +253,7 @@ def test_moveit_gets_the_whole_cell_and_its_path_gets_the_same_check(monkeypatch
     assert len(scene.process_attached_collision_object.call_args.args[0].object.primitives) == 4
     assert moveit.get_planning_component().set_start_state.call_args.kwargs["robot_state"] is scene.current_state
     assert pinocchio.buildModelFromXML(planning.MoveItPy.call_args.kwargs["config_dict"]["robot_description"]).nq == 7
+    assert scene.current_state.joint_positions == dict(zip(JOINT_NAMES, LEFT, strict=True))
     propose(LEFT, RIGHT)
     with pytest.raises(NoPathError):
         planner.plan(LEFT, RIGHT)

@@ -240,11 +240,9 @@ def test_the_pose_error_is_a_millimetre_and_a_fifth_of_a_degree_and_differs_betw
 def test_random_moves_round_a_divider_for_the_figures_in_the_docs(robot, dynamics, moves, packet_loss):
     cell = Workcell(keep_out=(Box.at("divider", [0.5, 0.02, 0.5], [0.6, 0, 0.25]),))
     model, rng = CollisionModel(cell), np.random.default_rng(1)
-    goals = [0, 0.2, 0, -1.9, 0, 2.1, 0.8] + rng.normal(0, 0.3, (200, 7))
-    goals = goals[model.is_free(goals + [0.7, 0, 0, 0, 0, 0, 0]) & model.is_free(goals - [0.7, 0, 0, 0, 0, 0, 0])][
-        :moves
-    ]
-    goals[:, 0] += 0.7 * (-1) ** np.arange(moves)
+    across = [0, 0.2, 0, -1.9, 0, 2.1, 0.8] + np.outer([0.7, -0.7], np.eye(7)[0])
+    pairs = across + rng.normal(0, 0.3, (100, 2, 7))
+    goals = pairs[(model.is_free(pairs) & (model.clearance(pairs) > 0.03)).all(1)].reshape(-1, 7)[:moves]
     robot.reset()
     robot.packet_loss, rows = packet_loss, []
     with closing(Arm(FrankyDriver(robot.address, cell, False, simulated=True), None, cell, dynamics, True)) as arm:
@@ -257,7 +255,16 @@ def test_random_moves_round_a_divider_for_the_figures_in_the_docs(robot, dynamic
                 max(corridor.locate(row)[0] for row in q[::2]),
                 done.arm_time - duration(done.path, dynamics),
             )
-            rows.append([1000 * deviation, 1000 * apart(q[-1], goal), late, cpu / done.arm_time, len(done.path) > 2])
+            rows.append(
+                [
+                    1000 * deviation,
+                    1000 * apart(q[-1], goal),
+                    late,
+                    cpu / done.arm_time,
+                    len(done.path) > 2,
+                    done.planning_time,
+                ]
+            )
             assert model.clearance(q[::2]).min() > cell.corridor > deviation
-    print("\nmm off the path, mm off the goal, s late, CPU s per s, detours")
+    print("\nmm off the path, mm off the goal, s late, CPU s per s, detours, s planning")
     print("worst", np.max(rows, 0).round(3), "mean", np.mean(rows, 0).round(3))

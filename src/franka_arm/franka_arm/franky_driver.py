@@ -161,7 +161,9 @@ def _explained(host: str) -> Iterator[None]:
         advice = "the arm needs a PREEMPT_RT kernel and real-time priority; realtime:=false goes without"
         raise ArmError("refused", f"{_line(error)} ({advice})") from None
     except franky.IncompatibleVersionException as error:
-        raise ArmError("refused", f"{host}: {_line(error)} (docs/arm.md names the build of franky to use)") from None
+        raise ArmError(
+            "refused", f"{host}: {_line(error)} (docs/install.md names the build of franky to use)"
+        ) from None
     except (franky.ControlException, franky.CommandException, franky.GripperException) as error:
         text = _line(error)
         code = "user_stop" if "user stop" in text.lower() else "reflex" if "reflex" in text.lower() else "fault"

@@ -61,8 +61,6 @@ class ArmNode:
 
     def _start(self, address: str) -> None:
         self._arm = arm = build_arm(self._node, self._settings, self._workcell, self._search, address)
-        if not arm.simulated and not self._settings.workcell:
-            self._node.get_logger().warning("no workcell was given: only a table level with the base is avoided")
         self._node.create_service(Trigger, f"{self._prefix}/confirm", self._confirm)
         self._node.create_service(Trigger, f"{self._prefix}/pause", self._pause)
         self._thread = Thread(target=self._work, args=(arm,))
@@ -80,6 +78,10 @@ class ArmNode:
     def _work(self, arm: Arm) -> None:
         try:
             arm.connect()
+            if not arm.simulated and not self._settings.workcell:
+                self._node.get_logger().warning(
+                    "no workcell was given, so only the default table and object are avoided"
+                )
             while not self._goals.closing:
                 arm.poll()
                 self._show()

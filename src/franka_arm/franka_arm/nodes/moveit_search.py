@@ -79,7 +79,8 @@ class MoveItSearch:
 
 
 def _posed(state: Any, q: Array) -> Any:
-    state.set_joint_group_positions(GROUP, q)
+    # Not as an array: Jazzy's moveit_py predates NumPy 2.
+    state.joint_positions = dict(zip(JOINT_NAMES, q.tolist(), strict=True))
     state.update()
     return state
 
