@@ -8,6 +8,7 @@ import os
 import threading
 import time
 from collections import deque
+from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
@@ -29,8 +30,10 @@ CARD, CARD_HALF, WALL = np.array([0.22, 0.1, 0.4]), 0.04, 0.6
 LATENCY = 0.06
 
 
-def trace(camera, T_colour_camera):
+@cache
+def trace(camera):
     """Whether each pixel sees the card, and its depth."""
+    T_colour_camera = T_COLOUR_DEPTH if camera == DEPTH else np.eye(4)
     pixels = np.stack(np.meshgrid(np.arange(camera.width), np.arange(camera.height)), axis=-1)
     rays, origin = camera.rays(pixels.astype(float)) @ T_colour_camera[:3, :3].T, T_colour_camera[:3, 3]
     to_card, to_wall = ((z - origin[2]) / rays[..., 2] for z in (CARD[2], WALL))
@@ -79,8 +82,8 @@ class Bolt:
         extrinsic = ob.OBExtrinsic()
         extrinsic.rot, extrinsic.transform = T_COLOUR_DEPTH[:3, :3], 1000 * T_COLOUR_DEPTH[:3, 3]
         self.depth.bind_extrinsic_to(self.colour, extrinsic)
-        self.rgb = np.where(trace(COLOUR, np.eye(4))[0][..., None], [200, 0, 0], 90).astype(np.uint8)
-        self.raw = np.rint(1000 * trace(DEPTH, T_COLOUR_DEPTH)[1] / depth_scale).astype(np.uint16)
+        self.rgb = np.where(trace(COLOUR)[0][..., None], [200, 0, 0], 90).astype(np.uint8)
+        self.raw = np.rint(1000 * trace(DEPTH)[1] / depth_scale).astype(np.uint16)
         facts = {"name": "Femto Bolt", "serial_number": "CL8", "firmware_version": firmware}
         facts["connection_type"] = connection
         self.info = SimpleNamespace(**{f"get_{name}": fact.__str__ for name, fact in facts.items()})

@@ -165,7 +165,8 @@ def test_a_bad_calibration_file_is_named(tmp_path, change, cause):
         Calibration.read(path)
 
 
-def test_the_printed_board_is_true_to_scale(tmp_path, capsys):
+def test_the_printed_board_is_true_to_scale(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("pear_capture.calibration.printing._DOTS_PER_INCH", 100)
     for name in "board.png", "board.pdf":
         assert run(capsys, "--print-board", tmp_path / name)[0] == 0
     assert b"/MediaBox [ 0 0 841.8" in (tmp_path / "board.pdf").read_bytes()

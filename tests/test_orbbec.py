@@ -3,11 +3,13 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
+from rclpy.node import Node
+from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_srvs.srv import SetBool
 from tf2_msgs.msg import TFMessage
@@ -22,6 +24,7 @@ from fruit_ros.graphs import choose, read_graph
 from fruit_ros.messages import to_camera_info, to_image, to_transform
 from live import Probe, header_at
 from pear_capture.calibration import Calibration
+from pear_capture.cli import main
 from pear_capture.nodes import mount_node
 from pear_capture.nodes.frames import CAMERA_FRAME, LATCHED, FrameSource
 from pear_capture.orbbec import FemtoBolt
@@ -98,6 +101,7 @@ def live_bolt():
     command = [sys.executable, Path(femto_bolt.__file__), *command[1:], "-r", f"__ns:={probe.namespace}"]
     with child_process(command, env=os.environ | {"BACKLOG": "0.5"}) as process, FrameSource(probe.node) as source:
         source.wait()
+        source.namespace = probe.namespace
         yield source
     probe.close()
     assert process.returncode == 0
@@ -127,11 +131,18 @@ def test_exposure_is_locked_and_a_later_run_gets_the_same(live_bolt):
     assert settings()["AUTO_EXPOSURE_BOOL"] and settings()["AUTO_WHITE_BALANCE_BOOL"]
 
 
+def test_the_doctor_reads_the_running_camera(live_bolt, capsys):
+    main(["doctor", "--namespace", live_bolt.namespace, "--timeout", "60"])
+    lines = {line.split()[0]: line for line in capsys.readouterr().out.splitlines()}
+    assert " ok " in lines["camera"] and "firmware 1.1.3" in lines["camera"] and "0.60 m" in lines["depth"]
+
+
 @contextmanager
-def orbbecs_driver():
+def orbbecs_driver(mount):
     """Topics, TF and services as Orbbec's own launch file gives them: raw depth in its own frame, under camera_link."""
     probe, bolt, done = Probe(), Bolt(), threading.Event()
     probe.clock_error, probe.switched = 0.0, []
+    probe.executor.add_node(mount)
     optical = from_quaternion([-0.5, 0.5, -0.5, 0.5], [0, 0, 0])
     links = [
         ("camera_link", "camera_depth_frame", np.eye(4)),
@@ -168,10 +179,19 @@ def orbbecs_driver():
         probe.close()
 
 
-def test_orbbecs_own_driver_can_stand_in(tmp_path):
-    Calibration(MOUNT, simulated=False).write(tmp_path / "c.json")
-    command = graph(calibration="c.json")["mount"].command(calibration=tmp_path / "c.json", camera="external")
-    with orbbecs_driver() as driver, FrameSource(driver.node) as source, child_process(command) as mount:
+@pytest.fixture
+def mount(tmp_path, monkeypatch):
+    """The mount's node, for an executor to spin. However slow discovery is, it waits to hear the others."""
+    monkeypatch.setattr(mount_node, "_DISCOVERY", 600)
+    Calibration(MOUNT, simulated=False).write(path := tmp_path / "c.json")
+    node = Node("mount", parameter_overrides=[Parameter("calibration", value=str(path))])
+    mount_node.MountNode(node, None)
+    yield node
+    node.destroy_node()
+
+
+def test_orbbecs_own_driver_can_stand_in(mount):
+    with orbbecs_driver(mount) as driver, FrameSource(driver.node) as source:
         source.wait()
         assert not source.simulated
         assert source.lock_exposure() is None and driver.switched == [False, False]
@@ -196,7 +216,6 @@ def test_orbbecs_own_driver_can_stand_in(tmp_path):
         driver.clock_error = 500.0
         with pytest.raises(InputError, match="ahead of this machine's clock"):
             source.shot(time.time() + 400, timeout=3)
-    assert mount.returncode == 0
 
 
 def test_a_real_rig_needs_a_real_calibration(tmp_path):
@@ -207,3 +226,11 @@ def test_a_real_rig_needs_a_real_calibration(tmp_path):
             mount_node.read_mount(mount_node.Settings(**real))
         with pytest.raises(InputError, match=r"c\.json: was made on the simulated rig"):
             mount_node.read_mount(mount_node.Settings(calibration=str(path), **real))
+
+
+def test_the_mount_is_not_published_over_anothers(mount):
+    (probe := Probe()).executor.add_node(mount)
+    rival = TFMessage(transforms=[to_transform(header_at(0, "hand"), CAMERA_FRAME, MOUNT)])
+    probe.node.create_publisher(TFMessage, "/tf_static", LATCHED).publish(rival)
+    with closing(probe), pytest.raises(InputError, match=r"another node already hangs .* from 'hand'"):
+        probe.until(lambda: False)

@@ -61,6 +61,8 @@ def kernel(needed: bool, root: Path = Path("/")) -> Finding:
 
 
 def robot(server_version: int, mode: str) -> Finding:
+    if not server_version:
+        return "ok", "driven through its own controller"
     version = f"{'a Panda' if server_version <= 5 else 'an FR3'} with server version {server_version}, as franky needs"
     return ("warning", f"{version}; {_MODE_ADVICE[mode]}") if mode in _MODE_ADVICE else ("ok", version)
 

@@ -25,7 +25,7 @@ _OPTIONS_OF = {
     "--print-board": (),
     "--poses": ("board_in_camera",),
     "--running": (*_LIVE, "hand_guided", "namespace"),
-    "--robot-ip": (*_STARTED, "hand_guided", "camera", "serial", "no_hand", "no_realtime"),
+    "--robot-ip": (*_STARTED, "hand_guided", "camera", "serial", "no_realtime"),
     "the simulated rig": (*_STARTED, "plant", "no_pose_noise"),
 }
 
@@ -45,8 +45,8 @@ def add_commands(commands: Commands) -> None:
     add("--views", type=number(int, FEWEST, 300), metavar="N", help="poses to take (40, or 20 hand-guided)")
     add("--save-poses", type=Path, metavar="FOLDER", help="where they are kept (beside --out, ending in -poses)")
     add("--board-in-camera", action="store_true", help="the camera's CSV holds the board's pose in the camera")
-    residual = {"type": number(float, 1e-5, 1), "default": verdict.MAX_RESIDUAL, "metavar": "METRES"}
-    add("--max-residual", help="refuse if held-out poses miss by more (0.01)", **residual)  # type: ignore[arg-type]
+    add("--max-residual", type=number(float, 1e-5, 1), metavar="METRES", help="of held-out poses, at most (0.01)")
+    parser.set_defaults(max_residual=verdict.MAX_RESIDUAL)
     add_board_options(parser)
     add_rig_options(parser)
     add("--width", type=number(int, 64, 4096), metavar="PIXELS", help="of the colour image (1280)")
@@ -68,7 +68,6 @@ def add_rig_options(parser: argparse.ArgumentParser) -> None:
     add("--workcell", metavar="FILE", help="obstacles, keep-out volume and the rough mount")
     add("--camera", choices=("orbbec", "external"), help="external uses a driver that already runs (orbbec)")
     add("--serial", help="chooses among several Orbbec cameras")
-    add("--no-hand", action="store_true", help="there is no Franka Hand")
     add("--no-realtime", action="store_true", help="drive a real arm without a real-time kernel")
     add("--namespace", help="of the nodes that already run")
 
@@ -84,8 +83,7 @@ def arm_arguments(args: argparse.Namespace) -> dict[str, object]:
     """For the graph, with a real arm."""
     if not args.robot_ip.strip():
         raise InputError("--robot-ip: is empty")
-    switches = {"hand": not args.no_hand, "realtime": not args.no_realtime}
-    return {"arm": "real", "robot_ip": args.robot_ip, "workcell": args.workcell, **switches}
+    return {"arm": "real", "robot_ip": args.robot_ip, "workcell": args.workcell, "realtime": not args.no_realtime}
 
 
 def need_ros(command: str) -> None:

@@ -58,9 +58,9 @@ class FrameSource:
         self._executor = SingleThreadedExecutor(context=node.context)
         self._executor.add_node(self._node)
         self._use_depth, self._problems, self._exposure_changed = use_depth, _Problems(), 0.0
-        self._said: list[bool] = []
+        self._said: list[Any] = []
         self._frame: CameraFrame | None = None
-        self._node.create_subscription(Bool, SIMULATED, lambda message: self._said.append(message.data), LATCHED)
+        self._node.create_subscription(Bool, SIMULATED, self._said.append, LATCHED)
         self._lock = self._node.create_client(LockExposure, LOCK_EXPOSURE)
         self._switches = [self._node.create_client(SetBool, name) for name in _DRIVER_SWITCHES]
         self._tf = FrameInput(self._node, self._problems)
@@ -81,7 +81,7 @@ class FrameSource:
     @property
     def simulated(self) -> bool:
         """Known after `wait`."""
-        return any(self._said)
+        return any(message.data for message in self._said)
 
     def wait(self, timeout: float = 60, check: Callable[[], object] = lambda: None) -> None:
         """Until there is a camera. `check` is called meanwhile, and may raise to give up."""
