@@ -8,8 +8,11 @@ from fruit_core.arrays import Array
 from fruit_core.categories import category_index
 from fruit_core.errors import InputError, blame
 from fruit_core.shots import Shot
+from pear_capture.annotation.consensus import NoConsensus
+from pear_capture.annotation.drawings import silhouette
 from pear_capture.annotation.evidence import Evidence
 from pear_capture.annotation.given import Given
+from pear_capture.annotation.masks import Palette
 from pear_capture.annotation.objective import FULL, NEAR, Objective, Settings
 from pear_capture.annotation.passes import Pass, isolated_pass, occluded_pass
 from pear_capture.annotation.scans import Scan
@@ -24,7 +27,7 @@ from pear_capture.recording import ISOLATED, OCCLUDED
 from seed_perception import Detector
 
 _MOST_SPIN_DOUBT = np.radians(0.5)
-_STEPS_ALONE = 8
+_STEPS_ALONE, _COLOUR_VIEWS = 8, 20
 
 
 @dataclass(frozen=True)
@@ -61,18 +64,21 @@ def annotate(
     if scan and scan.skin and settings.weights.vgg:
         first_layers(settings.device)
     evidence = Evidence(source.isolated, Survey.of(source.isolated, detector), given or Given())
-    with blame(source.name):
+    try:
         if scan:
             target = find_target(evidence, scan, category, detector.categories, settings)
         else:
             target = estimate_target(evidence, category, detector.categories, settings)
         isolated, solution = isolated_pass(evidence, target, settings)
+    except NoConsensus as error:
+        raise NoConsensus(f"{source.name}: {error}") from None
     T_world_scan, covariance = solution.state.T_world_scan[0], solution.covariance[0]
     spin_doubt = np.sqrt(T_world_scan[:3, 2] @ covariance[3:, 3:] @ T_world_scan[:3, 2])
     spin_known = target.spin_known and bool(spin_doubt < _MOST_SPIN_DOUBT or not target.body.category.axisymmetric)
     target, passes = replace(target, T_world_scan=T_world_scan, spin_known=spin_known), {ISOLATED: isolated}
     if source.occluded:
         passes[OCCLUDED] = occluded_pass(evidence, source.occluded, target, solution.state, settings)
+    target = replace(target, palette=_whole_palette(target, isolated))
     return Annotation(target, covariance, passes, settings.weights)
 
 
@@ -89,3 +95,10 @@ def refine(
     for level in (NEAR, FULL):
         state = solve(Objective(scan, crops, level, settings), state, _STEPS_ALONE).state
     return crops.T_camera_view[0] @ state.T_view_scan[0, 0] @ scan.T_scan_file
+
+
+def _whole_palette(target: Target, isolated: Pass) -> Palette:
+    """With the colours of stem and calyx, which the first masks leave out."""
+    rows = np.flatnonzero(isolated.labelled)[:: len(isolated.ids) // _COLOUR_VIEWS + 1]
+    masks = [silhouette(target.scan.fine.mesh, isolated.T_view_scan[row], isolated.crops, row) for row in rows]
+    return Palette.inside(isolated.crops.rgb[rows], np.array(masks))

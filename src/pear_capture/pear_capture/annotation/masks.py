@@ -2,7 +2,7 @@
 
 import cv2
 import numpy as np
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import binary_erosion, binary_fill_holes, gaussian_filter
 from scipy.special import expit
 
 from fruit_core.arrays import Array
@@ -54,7 +54,9 @@ def settled(crops: Crops, row: int, rough: Array, palette: Palette, slack: float
     odds = _odds(crops, row, palette, beyond > slack, reach)
     prior = np.sign(beyond) * np.minimum(_SUREST * np.abs(beyond / slack) ** 1.5, 3 * _SUREST)
     soft = expit(cv2.GaussianBlur((odds - prior).astype(np.float32), (0, 0), 0.7))
-    return (255 * soft).astype(np.uint8)
+    # Highlights, stickers and a calyx leave holes, whose edges are no outline.
+    filled = binary_erosion(binary_fill_holes(soft > 0.5), iterations=2)
+    return (255 * np.maximum(soft, filled)).astype(np.uint8)
 
 
 def best_shift(crops: Crops, row: int, outline: Array, palette: Palette, reach: float) -> Array:

@@ -15,8 +15,9 @@ from pear_capture.annotation.solver import Solution, State, solve
 from pear_capture.annotation.sources import Views, shots
 from pear_capture.annotation.target import Target
 
-_FEWEST_INLIERS, _LEAST_LABELLED = 3, 0.5
+_FEWEST_INLIERS, _LEAST_LABELLED, _TYPICAL_SUPPORT = 3, 0.5, 0.65
 _LEAST_VISIBLE = 0.25
+_ADVICE = "check that the mesh is this fruit's, and its unit, the intrinsics and the camera poses"
 _BEHIND_LEAVES = CLOSE._replace(terms=("edge", "depth", "colour"), reach=3.0)
 
 
@@ -64,6 +65,9 @@ def isolated_pass(evidence: Evidence, target: Target, settings: Settings) -> tup
     )
     verdict = vote(whole, crops)
     _require_consensus(verdict, verdict.inliers)
+    # Another fruit of the same kind scrapes past each frame's own test.
+    if (support := np.median(residuals["edge"][verdict.accepted])) < _TYPICAL_SUPPORT:
+        raise NoConsensus(f"no consensus: only {support:.0%} of the outline lies on the images' edges; {_ADVICE}")
     before = np.linalg.inv(crops.T_camera_view) @ [_first_pose(evidence, target, number) for number in ids]
     return Pass(ids, crops, before, poses, residuals, verdict, verdict.accepted), final
 
@@ -96,7 +100,7 @@ def _require_consensus(verdict: Vote, inliers: Array) -> None:
         commonest = f" (most often, {max(sorted(set(faults)), key=faults.count)})" if faults else ""
         raise NoConsensus(
             f"no consensus: {verdict.accepted.sum()} of {len(inliers)} frames fit{commonest}, and {inliers.sum()} "
-            "agree within 5 mm and 1°; check the mesh and its unit, the intrinsics and the camera poses"
+            f"agree within 5 mm and 1°; {_ADVICE}"
         )
 
 

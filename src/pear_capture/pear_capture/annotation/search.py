@@ -16,8 +16,9 @@ from pear_capture.annotation.objective import CLOSE, GEOMETRY, MASKS, NEAR, Leve
 from pear_capture.annotation.scans import Scan
 from pear_capture.annotation.solver import Solution, State, solve
 
-_ROUGH, _TURNING = Level(220, MASKS, fine=False), Level(700, (*GEOMETRY, "colour"))
-_AXES, _SPINS, _FINE_SPINS = 20, 5, 24
+_ROUGH, _TURNING = Level(220, (*MASKS, "colour"), fine=False), Level(700, (*GEOMETRY, "colour"))
+_AXES, _SPINS, _FINE_SPINS, _SHAKES = 20, 5, 24, 48
+_UNEXPLAINED = 0.65
 _APART, _FLIPPED = np.radians(12), np.radians(60)
 _CLEAR_LEAD, _CLEAR_SCATTER = 1.0, 3.0
 """A rival has lost if it costs this much more a view, and that is this many standard errors."""
@@ -32,8 +33,8 @@ class Found:
     """A turn end for end that fits as well, if there is one."""
 
 
-def search(scan: Scan, crops: Crops, centre: Array, first: Array | None, settings: Settings) -> Found:
-    """`first` is a `T_world_scan` that is kept in the running, and that wins where nothing tells against it."""
+def by_shape(scan: Scan, crops: Crops, centre: Array, first: Array | None, settings: Settings) -> Solution:
+    """The few poses whose outlines and depth fit best. The last comes from `first`, a `T_world_scan`, if given."""
     few = np.arange(min(len(crops), 3))
     rotations = np.concatenate([_all_round(), *([] if first is None else [first[None, :3, :3]])])
     rough = solve(Objective(scan, crops[few], _ROUGH, settings), _centred(scan, crops[few], rotations, centre), 3)
@@ -41,18 +42,27 @@ def search(scan: Scan, crops: Crops, centre: Array, first: Array | None, setting
     starts = rough.state.T_world_scan[rows + [-1] * (first is not None)]
     state = _centred(scan, crops, starts[:, :3, :3], np.median(starts[:, :3, 3], axis=0))
     state = solve(Objective(scan, crops, _ROUGH, settings), state, 2).state
-    near = solve(Objective(scan, crops, NEAR, settings), state, 4)
+    return solve(Objective(scan, crops, NEAR, settings), state, 4)
 
+
+def by_texture(scan: Scan, crops: Crops, near: Solution, favour_last: bool, settings: Settings) -> Found:
+    """From `by_shape`'s poses. A favoured one is kept in the running, and wins where nothing tells against it."""
+    few = np.arange(min(len(crops), 3))
     turning, ends = Objective(scan, crops[few], _TURNING, settings), near.state[_leaders(near, 2, _FLIPPED, True)]
-    spun = solve(turning, _spun(ends.in_views(few), _FINE_SPINS), 3)
+    spun = solve(turning, _turned(ends.in_views(few), turns_about_z(_FINE_SPINS)), 3)
+    if "colour" in spun.evaluation.residuals:
+        best = _leaders(spun, 1, 0)
+        if spun.evaluation.residuals["colour"][best].mean() > _UNEXPLAINED:
+            # Seen end on, an outline says little about the tilt, and fine texture has narrow basins.
+            spun = _joined(spun, solve(turning, _shaken(spun.state[best]), 4))
     rows = _leaders(spun, 4, _APART)
     rows += [row for row in _leaders(spun, 2, _FLIPPED, by_axis=True) if row not in rows]
     starts = np.concatenate([spun.state.T_world_scan[rows], near.state.T_world_scan[_leaders(near, 1, 0)]])
-    if first is not None:
+    if favour_last:
         starts = np.concatenate([starts, near.state.T_world_scan[-1:]])
     state = _centred(scan, crops, starts[:, :3, :3], near.state.T_world_scan[_leaders(near, 1, 0)[0], :3, 3])
     state = solve(Objective(scan, crops, NEAR, settings), state, 2).state
-    return _verdict(solve(Objective(scan, crops, CLOSE, settings), state, 5), first is not None)
+    return _verdict(solve(Objective(scan, crops, CLOSE, settings), state, 5), favour_last)
 
 
 def _verdict(final: Solution, last_was_given: bool) -> Found:
@@ -89,10 +99,23 @@ def _centred(scan: Scan, crops: Crops, rotations: Array, centre: Array) -> State
     return replace(state, T_view_scan=poses)
 
 
-def _spun(state: State, count: int) -> State:
-    turns = np.tile(rigid(turns_about_z(count), np.zeros((count, 3))), (len(state.shared), 1, 1))
+def _turned(state: State, rotations: Array) -> State:
+    """Each candidate, turned in its own frame by each rotation."""
+    count = len(rotations)
+    turns = np.tile(rigid(rotations, np.zeros((count, 3))), (len(state.shared), 1, 1))
     state = state[np.arange(len(state.shared)).repeat(count)]
     return replace(state, T_world_scan=state.T_world_scan @ turns, T_view_scan=state.T_view_scan @ turns[:, None])
+
+
+def _shaken(state: State) -> State:
+    turns = Rotation.from_rotvec(np.random.default_rng(0).normal(0, _APART, (_SHAKES, 3))).as_matrix()
+    return _turned(state, turns)
+
+
+def _joined(first: Solution, second: Solution) -> Solution:
+    """For ranking: only poses and costs are kept up."""
+    poses = np.concatenate([first.state.T_world_scan, second.state.T_world_scan])
+    return replace(first, state=replace(first.state, T_world_scan=poses), cost=np.vstack([first.cost, second.cost]))
 
 
 def _leaders(solution: Solution, count: int, apart: float, by_axis: bool = False) -> list[int]:

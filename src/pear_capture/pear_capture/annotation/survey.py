@@ -11,8 +11,8 @@ from fruit_core.transforms import apply, unit
 from pear_capture.annotation.sources import Views, shots
 from seed_perception import Detection, Detector, Track, Tracker
 
-_SIZE_DOUBT, _OFF_CENTRE, _OTHER_CATEGORY = 0.15, 0.15, 4.0
-_SEEN_IN, _ALSO_TRIED, _MOST_TRIED = 2, 6.0, 4
+_SIZE_DOUBT, _OFF_CENTRE, _OTHER_CATEGORY = 0.12, 0.2, 4.0
+_SEEN_IN, _ALSO_TRIED, _MOST_TRIED = 2, 7.0, 12
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Survey:
             seen = [fruit for look in self.looks.values() if (fruit := look.sighting(centre, radius))]
             if len(seen) < _SEEN_IN:
                 continue
-            unlikely = np.log1p(np.square(np.linalg.norm(centre - aim) / _OFF_CENTRE)) * 2
+            unlikely = np.log1p(np.square(np.linalg.norm(centre - aim) / _OFF_CENTRE))
             unlikely -= 2 * np.log(len(seen) / len(self.looks)) + np.log(track.score)
             if category:
                 unlikely += _OTHER_CATEGORY * np.mean([fruit.category != category for fruit in seen])

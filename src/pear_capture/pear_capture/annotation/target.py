@@ -16,10 +16,10 @@ from pear_capture.annotation.fruit_frame import Body, fit_body
 from pear_capture.annotation.masks import Palette
 from pear_capture.annotation.objective import Settings
 from pear_capture.annotation.scans import Scan
-from pear_capture.annotation.search import search
+from pear_capture.annotation.search import by_shape, by_texture
 from pear_capture.annotation.survey import Place, meeting
 
-_KEY_VIEWS = 6
+_KEY_VIEWS, _FINALISTS, _RIVALS = 6, 3, 1.35
 _NEAR, _ALIKE = 0.03, np.radians(35)
 _UNVOTED, _SIZE_DOUBT, _SHAPE_SAY = 0.1, 0.25, 4.0
 
@@ -43,7 +43,7 @@ def find_target(
 ) -> Target:
     """The scan is fitted at each likely place, and the best fit wins."""
     first = _given_pose(evidence, scan)
-    results = []
+    tried = []
     for place in _places(evidence, scan, category, first):
         start = first
         if first is None and place.track:
@@ -51,7 +51,14 @@ def find_target(
             start = place.track.T_world_fruit @ np.linalg.inv(body.T_scan_fruit)
         ids = evidence.key_views(scan, place.centre, _KEY_VIEWS)
         crops, palette, centre = evidence.before_pose(scan, place.centre, ids)
-        results.append((search(scan, crops, centre, start, settings), palette))
+        near = by_shape(scan, crops, centre, start, settings)
+        tried.append((float(near.cost.mean(1).min()), crops, palette, near, start is not None))
+    tried.sort(key=lambda each: each[0])
+    results = [
+        (by_texture(scan, crops, near, started, settings), palette)
+        for cost, crops, palette, near, started in tried[:_FINALISTS]
+        if cost < _RIVALS * tried[0][0]
+    ]
     found, palette = min(results, key=lambda pair: pair[0].cost)
     T_world_scan = found.state.T_world_scan[0]
     body, ripeness = identified(evidence, scan, T_world_scan, category, categories)

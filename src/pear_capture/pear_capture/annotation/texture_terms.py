@@ -13,7 +13,8 @@ from pear_capture.annotation.rows import Rows, Term, means, robust
 from pear_capture.annotation.skins import Skin
 
 _DARKEST = 0.1
-_OFF_MASK, _TRIMMINGS = 0.1, (0.7, 0.06)
+_OFF_MASK, _TRIMMINGS = (0.5, 0.1), (0.7, 0.06)
+"""How far such pixels are trusted: while searching, and for the last steps."""
 _INDEPENDENT = 150
 _COLOUR_DOUBT, _FEATURE_DOUBT = 0.008, 0.05
 _VGG, _TAPS = "vgg16.tv_in1k", (3, 6)
@@ -44,7 +45,7 @@ def pictures(frames: Frames, skin: Skin, sharp: bool) -> Pictures:
     pixel = float(frames.pixel.median()) * frames.seen.mask.shape[-1] / side
     drawn, normals = spread((skin.at(frames.drawn.on_model, pixel) + _DARKEST).log()), spread(surface.normal)
     seen = (frames.seen.small_rgb[window].permute(0, 3, 1, 2).contiguous() / 255 + _DARKEST).log()
-    trust = (-3 * normals[:, 2] - 0.9).clamp(0, 1) * (frames.seen.small_mask[window] / 255).clamp(min=_OFF_MASK)
+    trust = (-3 * normals[:, 2] - 0.9).clamp(0, 1) * (frames.seen.small_mask[window] / 255).clamp(min=_OFF_MASK[sharp])
     # A calyx shows which way round a berry lies, but its shadows and thin edges would spoil the last half degree.
     trimmings = ~_eroded(_eroded(~frames.on_trimmings[window])) if sharp else frames.on_trimmings[window]
     trust = trust.where(~trimmings, _TRIMMINGS[sharp]) * _eroded(covered & frames.surface_shows[window])
