@@ -14,7 +14,7 @@ from pear_capture.annotation.scans import Scan, Shell
 from pear_capture.annotation.solver import moved
 
 _NUDGE = 1e-4
-_STEM_SAY, _DETECTOR_SAY = 1.0, 0.3
+_DETECTOR_SAY = 0.3
 _SURE, _STILL_FITS, _ASTRAY = 0.2, 2.0, np.cos(np.radians(25))
 _SHIFT, _TURN, _SIDES = slice(0, 3), slice(3, 6), slice(6, 9)
 _ROBUST = 0.03
@@ -37,10 +37,8 @@ def fit_body(scan: Scan, category: Category, stemward: Array | None = None) -> B
     Shape alone hardly tells the ends of some fruit apart. A scanned stem does, and so may `stemward`: the mean of the
     detector's tip-to-stem directions, in the scan frame.
     """
-    points, trimmings = scan.coarse.flesh.vertices, scan.fine.vertices[~scan.fine.fleshy]
-    hint = np.zeros(3) if stemward is None else _DETECTOR_SAY * stemward
-    if len(trimmings):
-        hint = hint + _STEM_SAY * (trimmings - points.mean(0)).sum(0) / (len(trimmings) + 5) / (scan.extents.max() / 2)
+    points = scan.coarse.flesh.vertices
+    hint = scan.stemward + (0 if stemward is None else _DETECTOR_SAY * stemward)
 
     def rank(body: Body) -> float:
         return float(np.log(body.misfit + 1e-4) - hint @ body.T_scan_fruit[:3, 2])

@@ -113,6 +113,12 @@ class Scan:
         return np.asarray(np.ptp(self.fine.flesh.vertices, axis=0))
 
     @cached_property
+    def stemward(self) -> Array:
+        """Toward its stem or calyx: about 1 long if it clearly has one, and zero if it has none."""
+        trimmings = self.fine.vertices[~self.fine.fleshy] - self.fine.flesh.vertices.mean(0)
+        return trimmings.sum(0) / (len(trimmings) + 5) / (self.extents.max() / 2)
+
+    @cached_property
     def radius(self) -> float:
         return float(np.linalg.norm(self.fine.vertices, axis=1).max())
 

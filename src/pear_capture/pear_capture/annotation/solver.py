@@ -43,6 +43,13 @@ class State:
             T_world_scan, crops.T_view_world @ T_world_scan[:, None], np.zeros((len(T_world_scan), BIASES + modes))
         )
 
+    @classmethod
+    def joined(cls, parts: list["State"]) -> "State":
+        poses, own_poses, shared = zip(
+            *((part.T_world_scan, part.T_view_scan, part.shared) for part in parts), strict=True
+        )
+        return cls(np.concatenate(poses), np.concatenate(own_poses), np.concatenate(shared))
+
     def __getitem__(self, rows: Array | list[int]) -> "State":
         return State(self.T_world_scan[rows], self.T_view_scan[rows], self.shared[rows], self.noise_share)
 

@@ -12,8 +12,8 @@ class Weights:
 
     vgg: float = 0.3
     colour: float = 0.3
-    dice: float = 1.0
-    distance: float = 1.0
+    dice: float = 0.3
+    distance: float = 0.3
     edge: float = 1.0
     depth: float = 1.0
     consistency: float = 1.0
