@@ -74,3 +74,8 @@ def is_same(one: Fruit, other: Fruit) -> bool:
     """By place, since a fruit that was lost and found again has a new id."""
     gap = np.linalg.norm(one.centre - other.centre)
     return bool(gap < min(one.size.min(), other.size.min()) * (0.7 if one.id == other.id else 0.4))
+
+
+def overlap(one: Fruit, other: Fruit) -> bool:
+    """By more than two fruit that touch could seem to."""
+    return bool(np.linalg.norm(one.centre - other.centre) < 0.4 * (one.size.min() + other.size.min()))

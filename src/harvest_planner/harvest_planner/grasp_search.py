@@ -20,8 +20,11 @@ _ROOMY, _CROWDING_COST = 0.006, 2.0
 """More clearance than this is no better."""
 _STEP, _PALM_STEP, _SIDESTEP = 0.004, 0.012, 0.014
 _PULLED = np.array([0.1, 0.25, 0.45, 0.65, 0.85, 1.05, 1.3, 1.6, 1.9, 2.3, 2.7])
-_FIRST, _MOST_CHECKED = 100, 40
-_BRUSH_COST, _SIDESTEP_COST, _MOST_EXCUSED = 0.3, 0.15, 0.0025
+_ROUGH_STEPS, _HELD_RADIUS = [1, 3, 5, 7, 9], 0.0005
+_FIRST, _MOST_PULLS, _GOOD_ENOUGH = 160, 3, 0.25
+_BRUSH_COST, _SIDESTEP_COST, _MOST_EXCUSED = 0.3, 0.15, 0.0012
+_WIDER, _WRIST = 0.002, (0.045, np.array([0.03, 0.08, 0.13]))
+"""Each finger opens this much further if there is room. The wrist holds balls of this radius, so far from the flange."""
 
 
 class GraspSearch:
@@ -31,26 +34,33 @@ class GraspSearch:
         self._tool, self._facing = tool, facing
         width, thickness, length = tool.hand.finger_size
         # A finger is a row of thin rods.
-        across = np.linspace(-1, 1, 1 + int(width / thickness - 0.5)) * max(width - thickness, 0) / 2
-        self._radius = 0.6 * thickness
+        across = np.linspace(-1, 1, 1 + int(width / thickness - 0.4)) * max(width - thickness, 0) / 2
+        self._radius = 0.58 * thickness
         along = tool.pad_length / 2 - thickness / 2 - np.arange(0, length, _STEP)
         rods = np.array([[(x, 0, z) for x in across] for z in along])
         self._finger, self._tip = rods.reshape(-1, 3), rods[:12:2].reshape(-1, 3)
         self._closed = np.vstack([rods[:4], rods[5:16:2], rods[18::4]]).reshape(-1, 3)
         self._hand = np.vstack([_swept(box) for box in (*tool.boxes()[:-2], camera)])
+        self._wrist = np.outer(-tool.T_flange_tool[2, 3] - _WRIST[1], [0, 0, 1])
         twists = (tool.twist, -tool.twist) if tool.detach == "twist" else (0.0,)
         steps = _SIDESTEP * np.array([(0, 0, 0), (1, 0, 0), (-1, 0, 0), (0, 1, 0), (0, -1, 0)])
         self._pulls = [(twist, step) for step, twist in product(steps, twists)]
         self._moves = np.array([self._pulled(*pull) for pull in self._pulls])
-        self._straight = len(twists)
+        self._ways = self._moves[:: len(twists), _ROUGH_STEPS, :3, 3]
+        self._pull_costs = np.array([_SIDESTEP_COST * step.any() for _, step in self._pulls])
 
-    def ranked(self, fruit: Fruit, hazards: Hazards, least: float, hopeful: bool = False) -> Iterator[Grasp]:
-        """The grasps that keep `least` clearance, best first. Each is worked out in full only when its turn comes."""
+    def ranked(self, fruit: Fruit, hazards: Hazards, least: float, hopeful: bool, effort: int) -> Iterator[Grasp]:
+        """The grasps that keep `least` clearance, best first.
+
+        Each is worked out in full only when its turn comes, and `effort` of them at most.
+        """
         all_poses, all_costs = candidates(self._tool, fruit, self._facing)
         # A fruit that hangs against something may leave it, so long as it comes no nearer.
         excused = np.clip(least + 0.0003 - hazards.clearance(fruit.surface, hopeful).min(), 0, _MOST_EXCUSED)
         queue: list[tuple[float, Grasp | tuple]] = [(0.0, (slice(_FIRST),))]
-        queue += [(all_costs[_FIRST], (slice(_FIRST, None),))] if len(all_costs) > _FIRST else []
+        queue += (
+            [(all_costs[_FIRST], (slice(_FIRST, None),))] if len(all_costs) > _FIRST and effort > _FIRST / 8 else []
+        )
         checked = 0
         while queue:
             queue.sort(key=lambda item: -item[0])
@@ -59,14 +69,16 @@ class GraspSearch:
                 yield item
             elif isinstance(item[0], slice):
                 queue += self._screened(fruit, hazards, least, hopeful, all_poses[item[0]], all_costs[item[0]])
-            elif (checked := checked + 1) <= _MOST_CHECKED:
+            elif (checked := checked + 1) <= effort:
                 grasp = self._checked(fruit, hazards, least, hopeful, excused, cost, *item)
-                queue += [(grasp.cost, grasp)] if grasp else []
+                queue += [(grasp.cost - _GOOD_ENOUGH, grasp)] if grasp else []
 
     def _screened(
         self, fruit: Fruit, hazards: Hazards, least: float, hopeful: bool, poses: Array, costs: Array
     ) -> list[tuple[float, tuple]]:
-        """Those whose fingers and hand have room to go in, each with the least that it can cost."""
+        """Those whose fingers and hand have room to go in, and the fruit to come out, each with the least that it can cost."""
+        kept = hazards.is_open(apply(poses, self._wrist), _WRIST[0]).all(1)
+        poses, costs = poses[kept], costs[kept]
         poses, openings, widths = fitted(self._tool, fruit, poses)
         gaps = np.where(openings > 0, REACH, -1.0)
         for finger, hand in ((self._tip, None), (self._finger[::3], None), (None, self._hand[::11])):
@@ -74,6 +86,11 @@ class GraspSearch:
             points = hand if finger is None else self._between(finger, openings[rows])
             room = hazards.clearance(apply(poses[rows], points), hopeful).min(1) - self._radius
             gaps[rows] = np.minimum(gaps[rows], room)
+        rows, core = np.flatnonzero(gaps >= least), np.percentile(np.linalg.norm(fruit.skin, axis=1), 20)
+        centres = apply(np.linalg.inv(poses[rows]), fruit.centre[None])
+        ways = apply(poses[rows], (centres[:, None] + self._ways).reshape(len(rows), self._ways.size // 3, 3))
+        room = hazards.ball_clearance(ways, core, hopeful).reshape(len(rows), *self._ways.shape[:2])
+        gaps[rows] = np.minimum(gaps[rows], room.min(2).max(1))
         return [
             (costs[n] + _crowding(gaps[n]), (poses[n], float(openings[n]), float(widths[n]), gaps[n]))
             for n in np.flatnonzero(gaps >= least)
@@ -95,29 +112,33 @@ class GraspSearch:
         def room(points: Array) -> Array:
             return hazards.clearance(points, hopeful)
 
-        fingers, hand = apply(pose, self._between(self._finger, np.array([opening]))[0]), apply(pose, self._hand)
-        if (gap := min(room(fingers).min(), room(hand).min()) - self._radius) < least:
-            return None
         closed = self._between(self._closed, np.array([width]))[0]
-        carried = apply(np.linalg.inv(pose), fruit.surface[:: len(fruit.surface) // 70 + 1])
-        leaving = np.empty(0)
-        for moves in np.split(pose @ self._moves, [self._straight]):
-            if leaving.max(initial=-1) < min(gap, least + 0.001):
-                held = room(apply(moves, carried)).min((1, 2)) - 0.0005 + excused
-                held[held >= least] = np.minimum(
-                    held[held >= least], room(apply(moves[held >= least], closed)).min((1, 2)) - self._radius
-                )
-                leaving = np.r_[leaving, held]
-        for best in np.argsort(-leaving, kind="stable")[:2]:
-            if leaving[best] < least:
+        carried = apply(np.linalg.inv(pose), fruit.surface[:: len(fruit.surface) // 100 + 1])
+        moves, held_radius = pose @ self._moves, _HELD_RADIUS - excused * (1.5 - 2 * _PULLED).clip(0, 1)
+        # A rough look at each pull says which are worth a close one.
+        rough = (room(apply(moves[:, _ROUGH_STEPS], carried[::5])).min(2) - held_radius[_ROUGH_STEPS]).min(1)
+        if rough.max() < least:
+            return None
+        fingers, hand = apply(pose, self._between(self._finger, np.array([opening]))[0]), apply(pose, self._hand)
+        if (gap := room(np.vstack([fingers, hand])).min() - self._radius) < least:
+            return None
+        cost += min(hazards.brushed(fingers).sum() / 4 + hazards.brushed(hand).sum() / 20, 3) * _BRUSH_COST
+        best: Grasp | None = None
+        wider = min(opening + 2 * float(np.clip(gap - _ROOMY + _WIDER, 0, _WIDER)), self._tool.hand.opening)
+        bounds = np.array([_crowding(min(gap, each)) for each in rough]) + self._pull_costs - _crowding(screened)
+        for pull in np.argsort(bounds + 1e3 * (rough < least), kind="stable")[:_MOST_PULLS]:
+            if rough[pull] < least or (best and best.cost <= cost + bounds[pull] + _GOOD_ENOUGH):
                 break
-            turning = room(apply(pose @ self._moves[best, (3, 6)], self._hand[::2])).min() - self._radius
-            if turning >= least:
-                gap, (twist, sidestep) = min(gap, leaving[best], turning), self._pulls[best]
-                brushed = min(hazards.brushed(fingers).sum() / 8 + hazards.brushed(hand).sum() / 30, 2)
-                cost += _crowding(gap) - _crowding(screened) + _BRUSH_COST * brushed + _SIDESTEP_COST * sidestep.any()
-                return Grasp(pose, opening, width, twist, sidestep, float(gap), float(cost))
-        return None
+            held = apply(moves[pull], carried)
+            if (leaving := min(gap, (room(held).min(1) - held_radius).min())) < least:
+                continue
+            gripper = [apply(moves[pull], closed), apply(moves[pull, (3, 6)], self._hand[::2])]
+            leaving = min(leaving, room(np.vstack([part.reshape(-1, 3) for part in gripper])).min() - self._radius)
+            total = cost + _crowding(leaving) - _crowding(screened) + self._pull_costs[pull]
+            total += _BRUSH_COST * min(hazards.brushed(held[3:]).sum() / 30, 3)
+            if leaving >= least and (not best or total < best.cost):
+                best = Grasp(pose, wider, width, *self._pulls[pull], float(leaving), float(total))
+        return best
 
     def _between(self, finger: Array, openings: Array) -> Array:
         """Both fingers' points (n, m, 3)."""

@@ -14,12 +14,12 @@ from harvest_planner.row import UP
 from harvest_planner.tool import Tool
 
 _SPINS, _VARIANTS, _MOST_BACKWARD = 36, 512, -0.3
-_MOST_TILT, _AXIS_TOLERANCE, _TILT_DOUBTS = np.radians(13), np.radians(19), 2.5
+_MOST_TILT, _AXIS_TOLERANCE, _TILT_DOUBTS = np.radians(12), np.radians(19), 3.0
 _SHALLOW, _MOST_ASIDE = (0.7, -0.2), 0.55
 """The pads may stop short of the fruit's centre or pass beside it, by these shares of their half length and width."""
 _GAP, _GAP_DOUBTS, _MOST_SQUEEZE = 0.0012, 1.5, 0.1
 _STEM_CUT = 0.007
-_ODDNESS_COST, _SWING_COST = 0.3, 0.25
+_ODDNESS_COST, _SWING_COST, _FAR_SIDE = 0.3, 0.25, 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +58,8 @@ def candidates(tool: Tool, fruit: Fruit, facing: Array) -> tuple[Array, Array]:
         kept &= np.linalg.norm(missed, axis=1) < tool.blade_reach - 2 * fruit.doubt
     # The arm is quickest, and the camera sees best, with the hand level and upright.
     swing = (1 - turns[:, :, 2] @ facing) + (1 - turns[:, :, 0] @ UP) / 2
+    # The far side of a fruit is seldom seen, so its width is surest across the line of sight.
+    swing += _FAR_SIDE * (turns[:, :, 1] @ facing) ** 2
     costs = (_ODDNESS_COST * oddness + _SWING_COST * swing)[kept]
     return rigid(turns[kept], centres[kept])[costs.argsort()], np.sort(costs)
 
@@ -98,7 +100,7 @@ def _in_fruit_frame(fruit_axes: tuple[tuple[float, ...], ...]) -> tuple[Array, A
     heading = 2 * np.pi * tilt_heading
     tilts = np.sqrt(tilt)[:, None] * np.c_[np.cos(heading), np.sin(heading), 0 * heading]
     shifts = np.c_[_MOST_ASIDE * (2 * aside - 1), 0 * aside, -np.interp(deep, (0, 1), _SHALLOW)]
-    oddness = tilt + (2 * aside - 1) ** 2 / 2 + (2 * deep - 1) ** 2 / 2
+    oddness = 1.5 * tilt + (2 * aside - 1) ** 2 / 2 + (2 * deep - 1) ** 2 / 2
     turns = np.concatenate([spins @ frame_along(axis, [0, 1, 0]).T for axis in np.array(fruit_axes)])
     count = len(fruit_axes)
     return turns, np.tile(tilts, (count, 1)), np.tile(shifts, (count, 1)), np.tile(oddness, count)

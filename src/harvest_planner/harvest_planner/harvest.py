@@ -7,8 +7,9 @@ import numpy as np
 from franka_arm.kinematics import flange_pose
 from franka_arm.workcell import Workcell
 from fruit_core.arrays import Array
-from harvest_planner.fruits import Fruit
+from harvest_planner.fruits import Fruit, overlap
 from harvest_planner.grasp_search import STRAIGHT
+from harvest_planner.grasps import Grasp
 from harvest_planner.hazards import Hazards
 from harvest_planner.ledger import Entry, Ledger
 from harvest_planner.motions import Motions
@@ -22,7 +23,9 @@ from harvest_planner.tool import Tool
 from harvest_planner.views import Aim, Views
 
 _RELEASE, _NEAR_ENOUGH = 0.012, 0.0003
-_HOPEFUL, _ROOMY = -0.0005, 0.0023
+_ROOMY, _GLANCE, _SEARCH = 0.0023, 12, 45
+"""Metres beyond the least clearance; and how many grasps are checked for such a one, and for any."""
+_SAME_SIDE = np.cos(np.radians(45))
 _DETACHED = 0.3
 """The share of the way to the basket, in time, by which the twist and pull are over."""
 
@@ -51,14 +54,16 @@ class Harvest:
         with self.planning.running():
             if not self._motions.is_free(self._q[None], self._opening)[0]:
                 raise Stopped("the arm must start inside the aisle, clear of the workcell's obstacles")
-            rules, most = self._rules, max_fruit or np.inf
+            most = max_fruit or np.inf
             self._look()
             self._scan(self._views.scan())
             # Roomy grasps come first: each that is made leaves more room for the tight ones.
-            self._work(rules.clearance + _ROOMY, most)
-            self._work(rules.clearance, most)
-            self._scan(self._views.second_scan())
-            self._work(rules.clearance, most)
+            self._work(self._pick_if_roomy, most)
+            if len(self.ledger.picked) < most:
+                self._scan(self._views.second_scan())
+            self._work(self._pick_or_look, most)
+            self._scan([self._views.overview()])
+            self._work(self._pick_or_look, most)
             self._finish()
 
     def plan_only(self, max_fruit: int = 0) -> list[Pick]:
@@ -69,7 +74,7 @@ class Harvest:
             self._look()
             while len(picks) < (max_fruit or np.inf) and (entry := self.ledger.next(self._tool_position())):
                 entry.waiting = True
-                if pick := self._plan(entry, Hazards(self.world, entry.fruit), self._rules.clearance):
+                if pick := self._plan(entry, Hazards(self.world, entry.fruit), self._rules.clearance, _SEARCH):
                     picks.append(pick)
                     entry.outcome, entry.done = "planned", True
                     self.world.remove(entry.fruit)
@@ -97,39 +102,59 @@ class Harvest:
         if not sum(self._look_from([aim]) is not None for aim in aims) and not self.ledger.picked:
             raise Stopped("the arm can't bring the camera to face the row's region")
 
-    def _work(self, least: float, most: float) -> None:
+    def _work(self, step: Callable[[Entry, Hazards], bool], most: float) -> None:
+        """`step` says whether it got anywhere."""
         self.ledger.wake()
         while len(self.ledger.picked) < most and (entry := self.ledger.next(self._tool_position())):
-            hazards = Hazards(self.world, entry.fruit)
-            if pick := self._plan(entry, hazards, least):
-                self._pick(entry, pick)
-            else:
-                entry.waiting = least > self._rules.clearance or not self._look_again(entry, hazards, least)
+            entry.waiting = not step(entry, Hazards(self.world, entry.fruit))
 
-    def _look_again(self, entry: Entry, hazards: Hazards, least: float) -> bool:
-        """From the side of the grasp that a look may free, if there is one, and else from the front."""
-        fruit, wanted, up = entry.fruit, self._row.facing, UP
-        if len(entry.looks) >= self._rules.most_looks:
+    def _pick_if_roomy(self, entry: Entry, hazards: Hazards) -> bool:
+        if pick := self._plan(entry, hazards, self._rules.clearance + _ROOMY, _GLANCE):
+            self._pick(entry, pick)
+        return pick is not None
+
+    def _pick_or_look(self, entry: Entry, hazards: Hazards) -> bool:
+        """It looks from the side of the grasp that a look may free, if there is one, and else from the front."""
+        fruit, rules, wanted, up, hope = entry.fruit, self._rules, self._row.facing, UP, None
+        entry.outcome = "no free grasp" if self._is_sure(fruit) else "too uncertain"
+        if self._is_sure(fruit) and (hope := self._picks.hope(self._q, fruit, hazards, rules.clearance, _SEARCH)):
+            if pick := self._plan(entry, hazards, rules.clearance, _SEARCH):
+                if not self._checks_first(entry, pick.grasp):
+                    self._pick(entry, pick)
+                return True
+            wanted, up, entry.outcome = hope.approach, hope.T_base_tool[:3, 0], "its way in could not be seen"
+        entry.hopeless = self._is_sure(fruit) and not hope and bool(entry.looks)
+        if entry.hopeless or len(entry.looks) >= rules.most_looks:
             return False
-        if self._is_sure(fruit):
-            if hope := self._picks.hope(self._q, fruit, hazards, least + _HOPEFUL):
-                wanted, up = hope.approach, hope.T_base_tool[:3, 0]
-            elif entry.looks:
-                return False
-        self._tell("look", fruit)
-        if (direction := self._look_from(self._views.toward(fruit.centre, wanted, up, entry.looks))) is not None:
+        return self._look_at(entry, self._views.toward(fruit.centre, wanted, up, entry.looks))
+
+    def _checks_first(self, entry: Entry, grasp: Grasp) -> bool:
+        """A tight grasp from a side that no frame has shown gets a look first: meshes are least sure on that side."""
+        if grasp.clearance >= self._rules.clearance + _ROOMY or len(entry.looks) >= self._rules.most_looks:
+            return False
+        if any(direction @ grasp.approach > _SAME_SIDE for direction in [self._row.facing, *entry.looks]):
+            return False
+        aims = self._views.toward(entry.fruit.centre, grasp.approach, grasp.T_base_tool[:3, 0], entry.looks)
+        return self._look_at(entry, [aim for aim in aims if aim.direction @ grasp.approach > _SAME_SIDE])
+
+    def _look_at(self, entry: Entry, aims: list[Aim]) -> bool:
+        self._tell("look", entry.fruit)
+        if (direction := self._look_from(aims)) is not None:
             entry.looks.append(direction)
         return direction is not None
 
     def _is_sure(self, fruit: Fruit) -> bool:
+        """Two tracks that overlap can't both be right, whatever their covariances say."""
+        if any(other.id != fruit.id and overlap(fruit, other) for other in self.world.placed):
+            return False
         return fruit.doubt <= self._rules.most_doubt and fruit.tilt_doubt <= self._rules.most_tilt_doubt
 
-    def _plan(self, entry: Entry, hazards: Hazards, least: float) -> Pick | None:
+    def _plan(self, entry: Entry, hazards: Hazards, least: float, effort: int) -> Pick | None:
         if not self._is_sure(entry.fruit):
             entry.outcome = "too uncertain"
             return None
         entry.outcome = "no free grasp"
-        return self._picks.plan(self._q, entry.fruit, hazards, least)
+        return self._picks.plan(self._q, entry.fruit, hazards, least, effort)
 
     def _pick(self, entry: Entry, pick: Pick) -> None:
         fruit, grasp = pick.fruit, pick.grasp

@@ -3,22 +3,24 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.spatial import cKDTree
 
 from fruit_core.arrays import Array
 from fruit_core.transforms import unit
-from harvest_planner.foliage import grown, leaves
+from harvest_planner.foliage import grown, leaves, members
 from harvest_planner.fruits import Fruit
 from harvest_planner.occupancy import point_tree, shell
 from harvest_planner.surroundings import Surroundings
 
 REACH = 0.009
 """Metres beyond which a hazard's distance does not matter."""
-_AROUND, _STEMS_AROUND = 0.19, 0.13
+_AROUND = 0.19
 _WELL_PLACED, _USUAL_DOUBT, _MOST_SWELLING = 0.004, 0.0012, 0.006
+_WIDEST_CALYX, _OWN_SHADOW = 0.025, 0.008
 _SKIN, _CALYX = 0.0055, 0.7
 """Metres from a mesh, and widths from a stem point, within which depth shows that fruit and its sepals."""
-_STEM, _SURFACE, _UNSEEN = 0.0012, 0.0, 0.001
-_SURFACE_SHARE = 0.35
+_STEM, _SURFACE, _UNSEEN = 0.0016, 0.0, 0.001
+_SURFACE_SHARE, _BRIDGED = 0.35, 11
 
 
 class Hazards:
@@ -32,7 +34,9 @@ class Hazards:
         others = nearby([each for each in world.placed if each.id != target.id], _AROUND)
         gone = nearby(world.picked, _AROUND)
         (low, high), _ = grid.locate(target.centre + np.outer([-1, 1], [_AROUND] * 3))
-        self._low, self._corners = low, grid.centres(np.array([low + 2, high - 2]))
+        # The fence around the grid is no hazard: the coarse grid goes on beyond it.
+        low, high = np.maximum(low, 1), np.minimum(high, np.array(grid.blocked.shape) - 2)
+        self._low, self._corners = low, grid.centres(np.array([low + 1, high - 1]))
         crop = tuple(slice(start, end + 1) for start, end in zip(low, high, strict=True))
         blocked, readings = grid.blocked[crop], grid.readings[:, *crop]
 
@@ -43,40 +47,60 @@ class Hazards:
         index = np.argwhere(surface | outside)
         points = _places(grid.centres(index + low), readings[:, *index.T], surface[*index.T])
         known = [each for each in others if each.doubt < _WELL_PLACED]
-        explained = tuple(index[_belongs(points, [target, *gone, *known]) | _is_calyx(points, [target, *gone])].T)
-        measured = grown(surface, (3, 3, 3))
-        surface[explained] = False
-        self._leaves = leaves(blocked, surface, grid.voxel)
-        hard = blocked & ~self._leaves
-        unseen = shell(hard) & ~measured
-        surface &= ~grown(self._leaves, (3, 3, 3)) | hard
+        known += [target, *gone]
+        explained = tuple(index[_belongs(points, known) | _is_calyx(points, known)].T)
+        measured, rest = grown(surface, (3, 3, 3)), blocked.copy()
+        surface[explained] = rest[explained] = False
+        structure = members(blocked, grid.voxel, int(np.abs(world.row.facing).argmax()))
+        soft = leaves(rest, surface, structure, grid.voxel)
+        self._leaves = soft & (rest | surface)
+        unseen, surface = shell(blocked & ~self._leaves) & ~measured, surface & ~soft
 
         seen = [(_swollen(each), 0.0) for each in others]
-        seen += [(world.stems.of(each), _STEM) for each in nearby(others + gone, _STEMS_AROUND)]
+        seen += [(world.stems.of(each), _STEM) for each in others + gone]
+        # A gutter goes on behind the fruit that hides it.
+        face = shell(structure) & ~grown(surface, (3, 3, 3))
+        hidden = grid.centres(np.argwhere(face & grown(surface & structure, (_BRIDGED,) * 3)) + low)
+        seen.append((hidden[np.linalg.norm(hidden - target.centre, axis=1) > target.size.min() / 2], _UNSEEN))
         seen.append(((readings[:3, surface] / readings[3, surface]).T, _SURFACE))
         hidden = grid.centres(np.argwhere(unseen) + low)
-        self.parts = [*seen, (hidden[~_belongs(hidden, [target, *gone, *known])], _UNSEEN)]
-        self._trees: dict[bool, tuple] = {}
+        hidden = hidden[~_belongs(hidden, known) & ~_belongs(hidden, [target], _OWN_SHADOW)]
+        inside = np.linalg.norm(hidden - target.centre, axis=1) < target.size.min() / 2
+        self.parts = [*seen, (hidden[~inside], _UNSEEN)]
+        self._trees: dict[bool, tuple[cKDTree, Array]] = {}
 
     def clearance(self, points: Array, hopeful: bool = False) -> Array:
         """From points (..., 3), up to REACH. If `hopeful`, unseen space is left out: for choosing where to look."""
-        if hopeful not in self._trees:
-            parts = self.parts[:-1] if hopeful else self.parts
-            radii = np.repeat([radius for _, radius in parts] + [0], [len(some) for some, _ in parts] + [1])
-            self._trees[hopeful] = point_tree(np.vstack([some for some, _ in parts])), radii
-        tree, radii = self._trees[hopeful]
+        tree, radii = self._tree(hopeful)
         gaps, nearest = tree.query(points, distance_upper_bound=REACH)
         gaps = np.minimum(gaps - radii[nearest], REACH)
         if not hopeful and (beyond := ((points < self._corners[0]) | (points > self._corners[1])).any(-1)).any():
             gaps[beyond] *= self._world.coarse.is_clear(points[beyond], np.array(REACH))
         return gaps
 
+    def ball_clearance(self, centres: Array, radius: float, hopeful: bool) -> Array:
+        """A quick upper bound for anything that holds such a ball. It is negative where they overlap."""
+        tree, radii = self._tree(hopeful)
+        gaps, nearest = tree.query(centres, eps=0.05, distance_upper_bound=radius + REACH)
+        return np.minimum(gaps - radii[nearest] - radius, REACH)
+
+    def is_open(self, centres: Array, radius: float) -> Array:
+        """For the arm's links, which keep off leaves too."""
+        return self._world.is_clear(centres, np.array(radius))
+
     def brushed(self, points: Array) -> Array:
-        """Which points are in a leaf, or where something thin may be."""
+        """From 0 to 1 for each point: it is in a leaf, or something thin may be there."""
         index = self._world.fine.locate(points)[0] - self._low
         nearest = index.clip(0, np.array(self._leaves.shape) - 1)
         in_leaf = self._leaves[tuple(np.moveaxis(nearest, -1, 0))] & (index == nearest).all(-1)
-        return in_leaf | self._world.stems.likely_at(points)
+        return np.maximum(0.5 * in_leaf, self._world.stems.chance_at(points))
+
+    def _tree(self, hopeful: bool) -> tuple[cKDTree, Array]:
+        if hopeful not in self._trees:
+            parts = self.parts[:-1] if hopeful else self.parts
+            radii = np.repeat([radius for _, radius in parts] + [0], [len(some) for some, _ in parts] + [1])
+            self._trees[hopeful] = point_tree(np.vstack([some for some, _ in parts])), radii
+        return self._trees[hopeful]
 
 
 def _places(centres: Array, readings: Array, measured: Array) -> Array:
@@ -98,14 +122,15 @@ def _swollen(fruit: Fruit) -> Array:
     return fruit.surface + swelling * unit(fruit.surface - fruit.centre)
 
 
-def _belongs(points: Array, fruits: Sequence[Fruit]) -> Array:
+def _belongs(points: Array, fruits: Sequence[Fruit], metres: float = _SKIN) -> Array:
     skins = point_tree(np.vstack([fruit.surface[::2] for fruit in fruits]))
-    return np.isfinite(skins.query(points, distance_upper_bound=_SKIN + max(f.width_doubt for f in fruits))[0])
+    return np.isfinite(skins.query(points, distance_upper_bound=metres + max(f.width_doubt for f in fruits))[0])
 
 
 def _is_calyx(points: Array, fruits: Sequence[Fruit]) -> Array:
-    found = np.zeros(len(points), bool)
-    for fruit in fruits:
-        offsets, radius = points - fruit.stem_point, min(_CALYX * fruit.size.min(), 0.025)
-        found |= (np.einsum("ni,ni->n", offsets, offsets) < radius**2) & (offsets @ fruit.axis > -radius / 3)
-    return found
+    tops, axes = np.array([(fruit.stem_point, fruit.axis) for fruit in fruits]).swapaxes(0, 1)
+    radii = np.minimum([_CALYX * fruit.size.min() for fruit in fruits], _WIDEST_CALYX)
+    gaps, nearest = point_tree(tops).query(points, distance_upper_bound=radii.max())
+    nearest = nearest.clip(max=len(tops) - 1)
+    above = np.einsum("ni,ni->n", points - tops[nearest], axes[nearest])
+    return (gaps < radii[nearest]) & (above > -radii[nearest] / 3)

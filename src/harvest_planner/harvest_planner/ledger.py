@@ -8,7 +8,7 @@ from fruit_core.arrays import Array
 from harvest_planner.fruits import Fruit, is_same
 from harvest_planner.row import UP, Row
 
-_CLUSTER, _BESIDE_THE_REGION = 0.1, 0.08
+_CLUSTER, _BESIDE_THE_REGION = 0.08, 0.08
 _MOST_IN_THE_WAY = 0.05
 
 
@@ -21,6 +21,8 @@ class Entry:
     """The directions from which it has had a look of its own."""
     waiting: bool = False
     """It can't be picked as things stand."""
+    hopeless: bool = False
+    """Nor would seeing more change that."""
     done: bool = False
     verified: bool = False
 
@@ -66,6 +68,7 @@ class Ledger:
         return ready[int((behind.sum(1) + np.linalg.norm(centres - tool, axis=1)).argmin())] if ready else None
 
     def wake(self, near: Array | None = None) -> None:
-        """Give waiting fruit another chance: all of it, or that around a place which has just been cleared."""
+        """Give waiting fruit another chance: that around a place which has just been cleared, or else all with hope."""
         for entry in self.entries:
-            entry.waiting &= near is not None and bool(np.linalg.norm(entry.fruit.centre - near) > _CLUSTER)
+            if not entry.hopeless if near is None else np.linalg.norm(entry.fruit.centre - near) < _CLUSTER:
+                entry.waiting = entry.hopeless = False

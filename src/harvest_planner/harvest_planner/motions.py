@@ -22,13 +22,17 @@ _SAMPLING, _CURVE_POINTS = 0.015, 41
 _DETOURS, _LEAD = 24, 0.07
 _CARRIED = 0.025
 _SHORTEST_STRAIGHT = 0.05
-_LIMIT_ROOM = 0.25
+_READY = np.array([-1.1, 0, -2.5, 0, 2.6, np.pi / 4])
+"""Joints 2 to 7 with the arm drawn in and the hand level."""
+_LIMIT_ROOM, _CONTORTION_COST = 0.25, 0.25
+"""Radians from a limit that count as too near, and the seconds that an odd posture costs for each radian."""
 
 
 class Motions:
     def __init__(self, workcell: Workcell, tool: Tool, world: Surroundings) -> None:
         self._model, self._tool, self._world = CollisionModel(workcell), tool, world
         self.limits = workcell.limits
+        self.ready = np.r_[np.arctan2(*world.row.facing[1::-1]), _READY]
         self._rng = np.random.default_rng(0)
         self._links = {LINK_NAMES.index(name): rows for name, rows in LINK_SPHERES.items() if name != "base"}
         *palm, _, _, camera = workcell.tool()
@@ -54,11 +58,17 @@ class Motions:
         return bool((aisle.distance(self._model.centres(q)) + self._model.radii).max() < -_CARRIED - 2 * _MARGIN)
 
     def solutions(self, T_base_flange: Array, near: Array) -> tuple[Array, Array]:
-        """Joints (k, 7) for this pose, and their costs in seconds from the joints `near` (m, 7), cheapest first."""
+        """A few joints (k, 7) for this pose, and their costs in seconds from `near` (m, 7), cheapest first."""
         found = inverse(T_base_flange, self.limits, np.radians(8))
         room = np.minimum(found - self.limits.lower, self.limits.upper - found)
         costs = self.seconds(found[:, None], near).sum(1) + (1 - room / _LIMIT_ROOM).clip(0).sum(1) * 0.3
-        return found[costs.argsort()], np.sort(costs)
+        costs += self.contortion(found)
+        kept = costs.argsort()[distinct(found[costs.argsort()], 0.35, 8)]
+        return found[kept], costs[kept]
+
+    def contortion(self, q: Array) -> Array:
+        """Seconds, which keep the arm from winding itself up over many moves."""
+        return _CONTORTION_COST * (np.abs(q - self.ready) - 1).clip(0).sum(-1)
 
     def seconds(self, q_a: Array, q_b: Array) -> Array:
         return straight_durations(q_a, q_b, _FULL_SPEED, self.limits)
@@ -81,7 +91,16 @@ class Motions:
         return line if self.is_free(line[::2], opening, gripper=False).all() else None
 
     def onward(self, line: Array, goal: Array, opening: float) -> Array | None:
-        """`line` (n, 7), which may be one point, continued smoothly to `goal`."""
+        """`line` (n, 7), which may be one point, continued to `goal`."""
+        if (direct := self._curved(line, goal, opening)) is not None:
+            return direct
+        # Two curves, with a halt between them, for a change of posture.
+        if (onward := self._curved(self.ready[None], goal, opening)) is None:
+            return None
+        back = self._curved(line, self.ready, opening)
+        return None if back is None else np.vstack([back[:-1], onward])
+
+    def _curved(self, line: Array, goal: Array, opening: float) -> Array | None:
         start, leads = line[-1], [np.empty((0, 7))]
         if len(line) > 1:
             metres = np.linalg.norm(np.diff(flange_pose(line[-2:])[:, :3, 3], axis=0))
@@ -92,6 +111,7 @@ class Motions:
         scales = np.linspace(0.25, 1.2, _DETOURS)[:, None]
         vias = (start + goal) / 2 + scales * self._rng.standard_normal((_DETOURS, 7))
         vias[::3] = (start + goal) / 2 + 2 * scales[::3] * self._retraction((start + goal) / 2)
+        vias[1::3] += 1.5 * scales[1::3] * (self.ready - (start + goal) / 2)
         curves = np.array([self._curve([start, *leads[-1], via, goal]) for via in vias])
         for samples in (slice(12, 29, 8), slice(4, -1, 4)):
             probes = curves[:, samples]
@@ -123,3 +143,12 @@ class Motions:
         rows = [(0, side * (opening + thickness) / 2, z, np.hypot(width, 0.015) / 2) for side in (-1, 1) for z in along]
         spheres = np.array([*rows, (0, 0, 0, min(_CARRIED, 0.7 * opening) if opening < 0.05 else 0.6 * opening)])
         return np.c_[apply(self._tool.T_flange_tool, spheres[:, :3]), spheres[:, 3]]
+
+
+def distinct(joints: Array, radians: float, most: int) -> list[int]:
+    """The first of `joints` (n, 7) that differ from all those chosen before them by this much."""
+    chosen, left = [], np.arange(len(joints))
+    while len(left) and len(chosen) < most:
+        chosen.append(int(left[0]))
+        left = left[np.abs(joints[left] - joints[left[0]]).max(1) > radians]
+    return chosen

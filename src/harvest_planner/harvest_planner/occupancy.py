@@ -14,7 +14,7 @@ from fruit_core.transforms import apply
 
 _FOCAL = 245.0
 """Depth is resampled to this many pixels a radian, a Femto Bolt's in its wide mode."""
-_NEAREST, _NOISE, _EDGE = 0.3, 0.002, 0.02
+_NEAREST, _EDGE, _BLUR = 0.3, 0.02, 0.002
 NO_READING = np.float32(1e6)
 
 
@@ -60,10 +60,10 @@ class Occupancy:
     def carve(self, depth: DepthImage, T_base_camera: Array) -> None:
         """Free each voxel that lies wholly in front of what was measured. A pixel with no reading frees nothing."""
         filled = np.where(depth.metres > 0, depth.metres, NO_READING)
-        window = 2 * int(0.5 * self.voxel * depth.camera.fx / _NEAREST) + 1
+        window = 2 * int(0.7 * (self.voxel - _BLUR) * depth.camera.fx / _NEAREST) + 1
         nearest, neighbours = (cv2.erode(filled, np.ones((side, side))) for side in (window, 3))
         z, pixels = self._voxels.seen_by(depth.camera, T_base_camera)
-        empty = z < np.pad(np.where(neighbours < NO_READING, nearest - _NOISE, 0), 1).take(pixels)
+        empty = z < np.pad(np.where(neighbours < NO_READING, nearest - 0.4 * self.voxel, 0), 1).take(pixels)
         self.blocked.ravel()[self._pending[empty]] = False
         self._pending, self._tree = self._pending[~empty], None
         self._voxels.keep(~empty)

@@ -1,5 +1,6 @@
 """One pick as two paths: from where the arm is to the fruit, and from the fruit to the basket."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, product
 
@@ -15,13 +16,14 @@ from harvest_planner.fruits import Fruit
 from harvest_planner.grasp_search import STRAIGHT, GraspSearch
 from harvest_planner.grasps import Grasp, pull_shares
 from harvest_planner.hazards import Hazards
-from harvest_planner.motions import Motions
+from harvest_planner.motions import Motions, distinct
 from harvest_planner.row import UP, Row, basket
 from harvest_planner.tool import Tool
 
 _DROP = 0.06
 """Metres from the basket's rim up to the fruit's centre, when it is let go."""
-_GRASPS_COMPARED, _MOST_GRASPS, _MOST_TRIES = 4, 24, 6
+_GRASPS_COMPARED, _MOST_GRASPS, _MOST_TRIES = 3, 12, 6
+_SAME_TURN = np.radians(8)
 _COST_OF_A_SECOND = 0.25
 
 
@@ -51,42 +53,54 @@ class Picks:
         poses = np.vstack([poses, poses @ np.diag([-1, -1, 1, 1])]) @ self._T_tool_flange
         drops = np.vstack([inverse(pose, motions.limits, np.radians(20)) for pose in poses])
         self._drops = drops[motions.is_free(drops, tool.hand.opening)]
+        self._drop_costs = motions.seconds(self._drops, motions.ready) / 2 + motions.contortion(self._drops)
         if not len(self._drops):
             raise InputError("the arm can't reach above the basket: it must be within reach, and inside the aisle")
 
-    def plan(self, q: Array, fruit: Fruit, hazards: Hazards, least: float) -> Pick | None:
+    def plan(self, q: Array, fruit: Fruit, hazards: Hazards, least: float, effort: int) -> Pick | None:
         """The best pick from joints `q` that keeps `least` clearance."""
-        grasps, tries = islice(self.search.ranked(fruit, hazards, least), _MOST_GRASPS), 0
+        grasps, tries = self._varied(self.search.ranked(fruit, hazards, least, False, effort)), 0
         while batch := list(islice(grasps, _GRASPS_COMPARED)):
-            for _, grasp, joints in sorted(self._options(q, batch), key=lambda option: option[0])[:4]:
+            options = sorted(
+                (option for grasp in batch for option in self._options(q, grasp)), key=lambda each: each[0]
+            )
+            for _, grasp, joints in (options[n] for n in distinct(np.array([each[2] for each in options]), 0.4, 3)):
                 if pick := self._paths(q, fruit, grasp, joints):
                     return pick
                 if (tries := tries + 1) == _MOST_TRIES:
                     return None
         return None
 
-    def hope(self, q: Array, fruit: Fruit, hazards: Hazards, least: float) -> Grasp | None:
-        """A grasp within the arm's reach that only unseen space may rule out."""
-        for grasp in islice(self.search.ranked(fruit, hazards, least, hopeful=True), _MOST_GRASPS):
-            if len(self._motions.solutions(grasp.T_base_tool @ self._T_tool_flange, q[None])[0]):
-                return grasp
-        return None
+    def hope(self, q: Array, fruit: Fruit, hazards: Hazards, least: float, effort: int) -> Grasp | None:
+        """A grasp that the arm can take up, and that only unseen space may rule out."""
+        grasps = self._varied(self.search.ranked(fruit, hazards, least, True, effort))
+        return next((grasp for grasp in grasps if self._options(q, grasp)), None)
 
     def to_basket(self, line: Array, opening: float) -> Array | None:
-        for drop in self._drops[self._motions.seconds(line[-1], self._drops).argsort()[:40:8]]:
+        drops = self._drops[(self._motions.seconds(line[-1], self._drops) + self._drop_costs).argsort()]
+        for drop in drops[distinct(drops, 0.8, 3)]:
             if (path := self._motions.onward(line, drop, opening)) is not None:
                 return path
         return None
 
-    def _options(self, q: Array, grasps: list[Grasp]) -> list[tuple[float, Grasp, Array]]:
-        options = []
+    def _varied(self, grasps: Iterator[Grasp]) -> Iterator[Grasp]:
+        """Without those that put the arm where a better one does."""
+        turns: list[Array] = []
         for grasp in grasps:
-            found, seconds = self._motions.solutions(grasp.T_base_tool @ self._T_tool_flange, q[None])
-            usable = self._motions.limits.contains(found + 1.16 * grasp.twist * np.eye(7)[6])
-            found, seconds = found[usable][:8], seconds[usable][:8]
-            for n in np.flatnonzero(self._motions.is_free(found, grasp.opening, gripper=False))[:4:3]:
-                options.append((grasp.cost + _COST_OF_A_SECOND * 2 * seconds[n], grasp, found[n]))
-        return options
+            turn = grasp.T_base_tool[:3, :3]
+            if all(np.vdot(turn, other) < 1 + 2 * np.cos(_SAME_TURN) for other in turns):
+                turns.append(turn)
+                yield grasp
+            if len(turns) == _MOST_GRASPS:
+                return
+
+    def _options(self, q: Array, grasp: Grasp) -> list[tuple[float, Grasp, Array]]:
+        """A few postures for a grasp, each with its cost."""
+        found, seconds = self._motions.solutions(grasp.T_base_tool @ self._T_tool_flange, q[None])
+        usable = self._motions.limits.contains(found + pull_shares(np.array(np.inf))[0] * grasp.twist * np.eye(7)[6])
+        usable[usable] = self._motions.is_free(found[usable], grasp.opening, gripper=False)
+        rows = np.flatnonzero(usable)[distinct(found[usable], 0.7, 3)]
+        return [(grasp.cost + _COST_OF_A_SECOND * 2 * seconds[n], grasp, found[n]) for n in rows]
 
     def _paths(self, q: Array, fruit: Fruit, grasp: Grasp, joints: Array) -> Pick | None:
         motions = self._motions

@@ -18,22 +18,26 @@ from harvest_planner.row import UP
 _VOXEL = 0.004
 _WIDEST = 7
 """Pixels, with the blur on both sides."""
-_STANDS_OUT, _BLEND, _NOISE = 0.01, 3.0, 0.004
-"""A stem's reading is this much nearer than its background, and may show only a third of the true difference."""
-_VOTE, _PASS, _EVIDENCE_RANGE, _LIKELY = 0.1, 0.15, (-0.5, 0.6), 0.25
-_RISE, _SPREAD, _BEND = 0.055, np.array([0.024, 0.024, 0.02]), 0.4
-"""Where a stem ends above its fruit and how that varies, in metres, and the share of the way that it keeps a heading."""
-_CURVES, _PARENTS, _ROUNDS, _KEPT, _TRUST = 300, 15, 3, 6, 50
+_STANDS_OUT, _BLEND, _NOISE = 0.01, 4.0, 0.004
+"""A stem's reading is this much nearer than its background, and may show only a quarter of the true difference."""
+_VOTE, _EVIDENCE_RANGE, _UNLIKELY = 0.1, (-0.5, 0.6), -0.1
+_RISE, _SPREAD, _RISES, _BEND = 0.06, 0.027, (0.012, 0.115), 0.4
+"""Metres from a fruit up to its truss's fork, and the share of the way for which a stem keeps its heading."""
+_STALK = np.linspace(0.004, 0.03, 7)[:, None]
+"""The truss's stalk goes on from the fork."""
+_FAMILIES, _CHILDREN, _MUTATIONS, _KEPT = 20, 20, (0.4, 0.25), 6
+_TRUST = 600
+"""What a metre of evidence weighs against a curve's oddness."""
 _FRAMES_BETWEEN_TRACES = 4
-_SHARES = np.linspace(0, 1, 20)[:, None]
+_SHARES = np.linspace(0, 1, 16)[:, None]
 _BEZIER = np.hstack([3 * _SHARES * (1 - _SHARES) ** 2, 3 * _SHARES**2 * (1 - _SHARES), _SHARES**3])
 
 
 class Stems:
     def __init__(self, corners: Array) -> None:
         centres = np.mgrid[tuple(slice(low, high, _VOXEL) for low, high in corners.T)]
-        self._origin, self._voxels = corners[0], Voxels(centres.reshape(3, -1))
-        self._evidence = np.zeros(centres.shape[1:], np.float32)
+        (self._origin, self._end), self._voxels = corners, Voxels(centres.reshape(3, -1))
+        self._votes = np.zeros(centres.shape[1:], np.int16)
         self._frames = 0
         self._traced: dict[int, tuple[int, Array]] = {}
 
@@ -46,12 +50,13 @@ class Stems:
         z, pixels = self._voxels.seen_by(depth.camera, T_base_camera)
         end = np.pad(np.where(nearest < NO_READING, nearest, 0), 1).take(pixels)
         vote = (z > np.pad(start - _NOISE, 1).take(pixels)) & (z < end + _NOISE)
-        self._evidence.ravel()[:] += np.float32(_VOTE) * vote - np.float32(_PASS) * (~vote & (z < end - _NOISE))
+        self._votes.ravel()[:] += vote.view(np.int8) - (~vote & (z < end - _NOISE))
         self._frames += 1
 
-    def likely_at(self, points: Array) -> Array:
-        """Where something thin may be, be it a stem, a leaf stalk or a wire."""
-        return self._evidence_at(points) > _LIKELY
+    def chance_at(self, points: Array) -> Array:
+        """From 0 to 1: how well the frames agree that something thin is there, be it a stem, a leaf stalk or a wire."""
+        inside = ((points >= self._origin) & (points <= self._end)).all(-1)
+        return inside * np.interp(self._evidence_at(points), (_UNLIKELY, _EVIDENCE_RANGE[1]), (0, 1))
 
     def of(self, fruit: Fruit) -> Array:
         """Points (n, 3) on the curves that its stem most likely follows."""
@@ -61,24 +66,34 @@ class Stems:
         return points
 
     def _trace(self, fruit: Fruit) -> Array:
+        """The best of each of several families, so that the curves lie apart where the frames can't decide."""
+
+        def scored(draws: Array) -> tuple[Array, Array]:
+            curves, lengths = _curves(fruit, draws)
+            stem, stalk = np.split(self._evidence_at(curves), [len(_SHARES)], axis=1)
+            support = stem[:, 2:].mean(1) * lengths + stalk.mean(1) * _STALK[-1]
+            return curves, _TRUST * support - (draws**2).sum(1) / 2
+
         rng = np.random.default_rng(0)
-        draws, children = rng.standard_normal((_CURVES, 9)), _CURVES // _PARENTS
-        for round_ in range(_ROUNDS):
-            curves = _curves(fruit, draws)
-            order = np.argsort((draws**2).sum(1) / 4 - _TRUST * self._evidence_at(curves[:, 2:]).mean(1))
-            if round_ < _ROUNDS - 1:
-                changes = 0.35 * rng.standard_normal((_CURVES, 9)) * (np.arange(_CURVES) % children > 0)[:, None]
-                draws = np.repeat(draws[order[:_PARENTS]], children, axis=0) + changes
-        return curves[order[:_KEPT]].reshape(-1, 3)
+        draws = rng.standard_normal((_FAMILIES * _CHILDREN, 9))
+        best = np.argsort(-scored(draws)[1] - 0.35 * (draws**2).sum(1))[:_FAMILIES]
+        for mutation in _MUTATIONS:
+            changes = mutation * rng.standard_normal(draws.shape) * (np.arange(len(draws)) % _CHILDREN > 0)[:, None]
+            curves, scores = scored(draws := np.repeat(draws[best], _CHILDREN, axis=0) + changes)
+            best = scores.reshape(_FAMILIES, -1).argmax(1) + np.arange(_FAMILIES) * _CHILDREN
+        return curves[best[np.argsort(-scores[best])[:_KEPT]]].reshape(-1, 3)
 
     def _evidence_at(self, points: Array) -> Array:
-        index = np.moveaxis((points - self._origin) / _VOXEL + 0.5, -1, 0).astype(np.int32)
-        return self._evidence.take(np.ravel_multi_index(index, self._evidence.shape, "clip")).clip(*_EVIDENCE_RANGE)
+        index = tuple(np.moveaxis((points - self._origin) / _VOXEL + 0.5, -1, 0).astype(np.int32))
+        votes = self._votes.take(np.ravel_multi_index(index, self._votes.shape, "clip"))
+        return (_VOTE * votes).clip(*_EVIDENCE_RANGE)
 
 
-def _curves(fruit: Fruit, draws: Array) -> Array:
-    """Cubic curves (n, m, 3) that leave along the fruit's axis and end upright, each from nine standard normals."""
+def _curves(fruit: Fruit, draws: Array) -> tuple[Array, Array]:
+    """Curves (n, m, 3) that leave along the fruit's axis and end upright, from nine normal draws each; and their spans."""
     leaving = unit(fruit.axis + draws[:, :3] * (1.5 * fruit.tilt_doubt + 0.04))
-    end = np.maximum(draws[:, 3:6] * _SPREAD + _RISE * UP, [-np.inf, -np.inf, _RISE / 5])
-    bend = _BEND * np.linalg.norm(end, axis=1, keepdims=True)
-    return fruit.stem_point + _BEZIER @ np.stack([bend * leaving, end - bend * unit(UP + 0.3 * draws[:, 6:]), end], 1)
+    fork, arriving = draws[:, 3:6] * _SPREAD + _RISE * UP, unit(UP + 0.3 * draws[:, 6:])
+    fork[:, 2] = fork[:, 2].clip(*_RISES)
+    span = np.linalg.norm(fork, axis=1, keepdims=True)
+    stem = _BEZIER @ np.stack([_BEND * span * leaving, fork - _BEND * span * arriving, fork], axis=1)
+    return fruit.stem_point + np.hstack([stem, fork[:, None] + _STALK * unit(arriving + UP)[:, None]]), span[:, 0]

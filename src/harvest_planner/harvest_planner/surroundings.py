@@ -22,7 +22,7 @@ class Surroundings:
     def __init__(self, row: Row, use_depth: bool = True) -> None:
         self.fruits: list[Fruit] = []
         self.picked: list[Fruit] = []
-        self.use_depth = use_depth
+        self.row, self.use_depth = row, use_depth
         self.fine = Occupancy(row.grown(0.15, 0.05, 0.17, 0.2, 0.15), _FINE, row.aisle)
         self.coarse = Occupancy(row.grown(0.2, 0.15, 0.4, 0.55, 0.3), _COARSE, row.aisle)
         self.stems = Stems(row.grown(0.02, 0.015, 0.03, 0, 0.07))
