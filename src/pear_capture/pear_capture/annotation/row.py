@@ -15,7 +15,8 @@ import numpy as np
 from fruit_core import bop
 from fruit_core.arrays import Array
 from fruit_core.bop_writer import Capture, SceneWriter
-from fruit_core.errors import InputError
+from fruit_core.categories import category_index
+from fruit_core.errors import InputError, blame
 from fruit_core.fruit import Fruit
 from fruit_core.transforms import apply, rigid, unit
 from pear_capture.annotation.crops import Window
@@ -36,6 +37,8 @@ _KEYS = ("id", "category", "score", "ripeness", "T_world_fruit", "size", "covari
 
 def label_row(root: Path, source: Source, detector: Detector, category: str | None = None) -> dict[str, Any]:
     """Writes the data set and its page, and returns the report."""
+    with blame("--category"):
+        category_index(category or next(iter(detector.categories)), list(detector.categories))
     survey = Survey.of(source.isolated, detector)
     sightings = {number: _sightings(look, survey.tracks) for number, look in survey.looks.items()}
     detected = Counter(track for found in sightings.values() for track in found)

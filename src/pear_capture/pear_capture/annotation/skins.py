@@ -1,7 +1,6 @@
 """A scan's colours as a solid texture, which suits any level of detail and needs no texture coordinates."""
 
 import numpy as np
-import torch
 from scipy.ndimage import gaussian_filter
 from torch import Tensor
 from torch.nn.functional import grid_sample
@@ -24,13 +23,13 @@ class Skin:
         """Colours (n, 3), 0 to 1, as a camera whose pixels are `pixel` metres wide on the surface would see them."""
         level = max(round(2 * np.log2(0.85 * pixel / self._finest)), 0)
         if level not in self._volumes:
-            volume, middle, half = (each.to(points) for each in self._volume(self._finest * 2 ** (level / 2)))
+            volume, middle, half = (points.new_tensor(each) for each in self._volume(self._finest * 2 ** (level / 2)))
             self._volumes[level] = volume, middle, half
         volume, middle, half = self._volumes[level]
         sums = grid_sample(volume, ((points - middle) / half).view(1, 1, 1, -1, 3), align_corners=False)[0, :, 0, 0]
         return ((sums[:3] + 1e-6 * points.new_tensor(self._colours[:100].mean(0))[:, None]) / (sums[3] + 1e-6)).T
 
-    def _volume(self, voxel: float) -> tuple[Tensor, Tensor, Tensor]:
+    def _volume(self, voxel: float) -> tuple[Array, Array, Array]:
         """Sums of colour and of weight (1, 4, z, y, x), with the volume's middle and half its sides."""
         low = self._points.min(0) - _BORDER * voxel
         cells = ((self._points - low) / voxel).astype(int)
@@ -38,4 +37,4 @@ class Skin:
         flat = np.ravel_multi_index(tuple(cells.T[::-1]), shape[::-1])
         layers = [np.bincount(flat, layer, shape.prod()).astype(np.float32) for layer in (*self._colours.T, None)]
         volume = gaussian_filter(np.reshape(layers, (4, *shape[::-1])), (0, 0.6, 0.6, 0.6))
-        return torch.from_numpy(volume)[None], torch.tensor(low + shape * voxel / 2), torch.tensor(shape * voxel / 2)
+        return volume[None], low + shape * voxel / 2, shape * voxel / 2
