@@ -13,7 +13,7 @@ from fruit_core.lattice import CORNERS
 from fruit_core.transforms import apply
 
 RIPE_COLOUR, UNRIPE_COLOUR, AXIS_COLOUR = (255, 170, 0), (0, 225, 255), (255, 255, 255)
-_EDGES = [pair for pair in combinations(range(8), 2) if (pair[0] ^ pair[1]).bit_count() == 1]
+BOX_EDGES = [pair for pair in combinations(range(8), 2) if (pair[0] ^ pair[1]).bit_count() == 1]
 _POINTS = np.vstack([CORNERS, [(0, 0, 0), (0, 0, 0.9)]])
 _SUBPIXEL_BITS = 3
 
@@ -28,6 +28,6 @@ def draw_fruits(rgb: Array, camera: Camera, fruits: Sequence[Fruit]) -> Array:
             continue
         pixels = np.rint(camera.project(points).clip(-1e5, 1e5) * 2**_SUBPIXEL_BITS).astype(np.int32)
         colour = RIPE_COLOUR if fruit.ripe else UNRIPE_COLOUR
-        cv2.polylines(canvas, list(pixels[_EDGES]), False, colour, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
+        cv2.polylines(canvas, list(pixels[BOX_EDGES]), False, colour, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
         cv2.polylines(canvas, [pixels[8:]], False, AXIS_COLOUR, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
     return canvas
