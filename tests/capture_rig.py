@@ -18,7 +18,7 @@ from fruit_core.transforms import look_at
 from fruit_ros.graphs import choose, read_graph
 from live import Probe
 from pear_capture.aiming import Aiming
-from pear_capture.checking import pose_gap
+from pear_capture.calibration.solver import separation
 from pear_capture.recording import PASSES
 
 SMALL = {"width": 320, "height": 240, "field_of_view": 24}
@@ -50,7 +50,7 @@ class Witness:
         """Metres and radians."""
         indices = recording.stored(PASSES[1])
         visits = [[self.camera_at(recording.view(part, index).stamp) for part in PASSES] for index in indices]
-        return np.max([pose_gap(*poses) for poses in visits], axis=0)
+        return np.max([separation(*poses) for poses in visits], axis=0)
 
 
 class Rig(Probe):

@@ -225,6 +225,12 @@ def test_check_notices_a_frozen_camera(plan, tmp_path):
     assert "the camera froze" in report["problems"][0] and "2 views have no depth" in " ".join(report["warnings"])
 
 
+def test_a_run_does_not_resume_with_another_camera(recording, plan):
+    recording.path(OCCLUDED, "views", 2).unlink()
+    with pytest.raises(InputError, match="32x24 then, 64x48 now"):
+        record(recording.folder, plan, ScriptedRig(shots=[Shot("", None, CAMERA.resized(64, 48))]))
+
+
 def test_a_newer_format_is_refused(recording):
     write_json(recording.folder / "recording.json", recording.manifest | {"format_version": 2})
     with pytest.raises(InputError, match="needs a newer fruitpose"):
@@ -259,6 +265,7 @@ def test_a_moved_object_is_told_from_an_occluded_one(plan, tmp_path):
         ("new --robot-ip 127.0.0.1 --calibration simulated.json", "simulated.json: was made on the simulated rig"),
         ("new --robot-ip 127.0.0.1 --calibration real.json --plan plan.json", "plan.json: was made with a simulated"),
         ("copy --robot-ip 127.0.0.1 --calibration real.json", "holds a simulated recording"),
+        ("new --plan plan.json", "plan.json: was planned in the workcell cell.yaml"),
         ("new --robot-ip=", "--robot-ip: is empty"),
         ("new --camera orbbec", "--camera: needs --robot-ip"),
         ("new --calibration elsewhere.json", "elsewhere.json: is not where the workcell puts"),
@@ -276,7 +283,7 @@ def test_record_refuses_before_anything_starts(recording, plan, tmp_path, monkey
     Calibration(DEFAULT_MOUNT, simulated=True).write("simulated.json")
     Calibration(DEFAULT_MOUNT, simulated=False).write("real.json")
     Calibration(np.eye(4), simulated=False).write("elsewhere.json")
-    write_json(tmp_path / "plan.json", replace(plan, simulated=True).as_dict())
+    write_json(tmp_path / "plan.json", replace(plan, simulated=True, workcell="cell.yaml").as_dict())
     assert main(["record", *options.split()]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert words in line and not (tmp_path / "new").exists()

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from fruit_core.arrays import Array
 from fruit_core.errors import InputError, blame
 from fruit_core.shots import Shot
 from fruit_core.transforms import apply
+from pear_capture.calibration.solver import separation
 from pear_capture.recording import ISOLATED, OCCLUDED, PASSES, Recording, StoredView
 from pear_capture.stillness import VIEWS_TO_AGREE, drift, has_moved
 
@@ -44,7 +44,7 @@ def check(recording: Recording) -> dict[str, Any]:
         if len(stored[part]) < recording.views
     ]
     pairs = [(views[ISOLATED][index], view) for index, view in views[OCCLUDED].items() if index in views[ISOLATED]]
-    gaps = np.array([pose_gap(first.T_base_camera, second.T_base_camera) for first, second in pairs]).reshape(-1, 2)
+    gaps = np.array([separation(first.T_base_camera, second.T_base_camera) for first, second in pairs]).reshape(-1, 2)
     revisit = gaps.max(0, initial=0)
     moved = any(has_moved(drifts[:end]) for end in range(min(VIEWS_TO_AGREE, len(drifts)), len(drifts) + 1))
     doubts = {
@@ -68,16 +68,10 @@ def check(recording: Recording) -> dict[str, Any]:
     }
 
 
-def pose_gap(T_a: Array, T_b: Array) -> tuple[float, float]:
-    """Metres and radians between two poses."""
-    turn = Rotation.from_matrix(T_a[:3, :3].T @ T_b[:3, :3])
-    return float(np.linalg.norm(T_a[:3, 3] - T_b[:3, 3])), float(turn.magnitude())
-
-
 def _check_pose(recording: Recording, part: str, view: StoredView) -> None:
     with blame(recording.path(part, "views", view.index)):
         planned = np.reshape(recording.manifest["plan"]["views"][view.index]["T_base_camera"], (4, 4))
-        metres, radians = pose_gap(planned, view.T_base_camera)
+        metres, radians = separation(planned, view.T_base_camera)
         if metres > _PLANNED_METRES or radians > _PLANNED_RADIANS:
             raise InputError(f"its pose is {1000 * metres:.1f} mm and {np.degrees(radians):.1f}° from the plan's")
 

@@ -37,6 +37,8 @@ class Plan:
     views: tuple[PlannedView, ...]
     simulated: bool = False
     """Whether the mount comes from a simulated calibration, which no real arm may act on."""
+    workcell: str = ""
+    """The name of the file that it was planned in, so that no run forgets that file's obstacles."""
 
     @property
     def joints(self) -> Array:
@@ -89,7 +91,7 @@ class Plan:
             _numbers(content, "T_flange_camera", 4, 4),
             _numbers(content, "park", 7),
         )
-        return cls(*arrays, tuple(views), bool(content["simulated"]))
+        return cls(*arrays, tuple(views), bool(content["simulated"]), str(content.get("workcell", "")))
 
 
 def _numbers(entry: dict[str, Any], key: str, *shape: int) -> Array:

@@ -1,7 +1,6 @@
 """A plan in 3D: the views, the camera's way between them, the parked arm and the workcell."""
 
 from collections.abc import Sequence
-from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +13,11 @@ from franka_arm.kinematics import flange_pose, link_poses
 from franka_arm.paths import densify
 from franka_arm.shapes import Box, Shape
 from fruit_core.arrays import Array
+from fruit_core.drawing import BOX_EDGES
 from fruit_core.files import replacing
 from fruit_core.transforms import apply
 from pear_capture.plan import Plan
 
-_EDGES = [pair for pair in combinations(range(8), 2) if (pair[0] ^ pair[1]).bit_count() == 1]
 _FRUSTUM = 0.022 * np.array([[0, 0, 0], [-0.8, -0.5, 1], [0.8, -0.5, 1], [0.8, 0.5, 1], [-0.8, 0.5, 1]])
 _FRUSTUM_EDGES = [(0, 1), (0, 2), (0, 3), (0, 4), (1, 2), (2, 3), (3, 4), (4, 1)]
 _EYES = ((24, -125), (90, -90))
@@ -70,7 +69,7 @@ def _draw(axes: Any, plan: Plan, model: CollisionModel, paths: Sequence[Array]) 
 def _outline(shape: Shape) -> Array:
     """Segments (n, 2, 3): a box's edges, or three circles of a sphere."""
     if isinstance(shape, Box):
-        return shape.corners()[_EDGES]
+        return shape.corners()[BOX_EDGES]
     turns = np.linspace(0, 2 * np.pi, 49)
     circle = shape.radius * np.c_[np.cos(turns), np.sin(turns), 0 * turns]
     circles = shape.centre + np.array([np.roll(circle, shift, axis=1) for shift in range(3)])

@@ -11,7 +11,7 @@ from franka_arm.workcell import Workcell
 from fruit_core.arrays import Array
 from fruit_core.errors import InputError, blame
 from pear_capture.calibration import Calibration
-from pear_capture.checking import pose_gap
+from pear_capture.calibration.solver import separation
 from pear_capture.plan import Plan
 from pear_capture.planning import make_plan, protects
 from pear_capture.recording import MANIFEST, Recording
@@ -68,13 +68,10 @@ class Preparation:
         refuse_occupied(request.folder)
         if Recording.is_at(request.folder):
             self._resume(Recording.open(request.folder))
-        if self._plan and request.views not in (0, len(self._plan.views)):
-            raise InputError(
-                f"{request.plan or request.folder}: has {len(self._plan.views)} views, not {request.views}"
-            )
-        if self._plan and (request.centre or request.simulated) and not np.allclose(self._plan.centre, self._centre):
-            raise InputError(f"{request.plan or request.folder}: is for centre {as_text(self._plan.centre)}; give that")
-        if not self._plan:
+        if self._plan:
+            with blame(request.plan or request.folder):
+                self._check_against_request(self._plan)
+        else:
             _check_centre(self._centre, cell)
 
     def finish(self, workcell: Workcell) -> tuple[Plan, dict[str, Any]]:
@@ -94,8 +91,19 @@ class Preparation:
             if not np.allclose(mount, plan.T_flange_camera, atol=1e-9):
                 raise InputError(f"{request.folder}: was started with another calibration; name a new folder")
             return plan, self._manifest
-        plan = replace(plan, T_flange_camera=mount)
+        plan = replace(plan, T_flange_camera=mount, workcell=request.workcell)
         return plan, self._manifest | {"plan": plan.as_dict()}
+
+    def _check_against_request(self, plan: Plan) -> None:
+        request = self._request
+        if request.views not in (0, len(plan.views)):
+            raise InputError(f"has {len(plan.views)} views, not {request.views}")
+        if (request.centre or request.simulated) and not np.allclose(plan.centre, self._centre):
+            raise InputError(f"is for centre {as_text(plan.centre)}; give that")
+        if plan.workcell and not request.workcell:
+            raise InputError(
+                f"was planned in the workcell {plan.workcell}; give it, or the arm won't know its obstacles"
+            )
 
     def _resume(self, recording: Recording) -> None:
         folder, manifest = recording.folder, recording.manifest
@@ -119,7 +127,7 @@ def as_text(centre: Array) -> str:
 
 
 def _is_same_mount(mounted: Calibration | Plan, workcell: Workcell) -> bool:
-    return bool(np.less(pose_gap(mounted.T_flange_camera, workcell.T_flange_camera), _SAME_MOUNT).all())
+    return bool(np.less(separation(mounted.T_flange_camera, workcell.T_flange_camera), _SAME_MOUNT).all())
 
 
 def _check_centre(centre: Array, workcell: Workcell) -> None:

@@ -25,7 +25,7 @@ from fruit_core.images import read_rgb
 from fruit_core.shots import Shot
 
 FORMAT_VERSION = 1
-MANIFEST, EXPOSURE = "recording.json", "exposure.json"
+MANIFEST, EXPOSURE, CAMERA_INFO = "recording.json", "exposure.json", "camera_info.yaml"
 PASSES = ISOLATED, OCCLUDED = ("isolated", "occluded")
 MOST_VIEWS = 5000
 _SUFFIXES = {"rgb": ".png", "depth": ".png", "poses": ".txt", "views": ".json"}

@@ -20,7 +20,7 @@ from fruit_core.depth import readings
 from fruit_core.errors import InputError, blame
 from fruit_core.files import replacing
 from fruit_core.shots import Shot
-from pear_capture.recording import EXPOSURE, FORMAT_VERSION, MANIFEST, Recording, checksum
+from pear_capture.recording import CAMERA_INFO, EXPOSURE, FORMAT_VERSION, MANIFEST, Recording, checksum
 
 
 class RecordingWriter:
@@ -47,7 +47,7 @@ class RecordingWriter:
             "seconds": seconds,
             "sha256": {kind: checksum(content) for kind, content in files.items()},
         }
-        if not (info := self.recording.folder / "camera_info.yaml").exists():
+        if not (info := self.recording.folder / CAMERA_INFO).exists():
             _write_durably(info, _camera_info(shot.camera))
         for kind, content in files.items():
             _write_durably(self.recording.path(part, kind, index), content)

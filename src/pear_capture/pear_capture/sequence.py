@@ -11,10 +11,11 @@ from tqdm import tqdm
 
 from franka_arm.kinematics import flange_pose
 from fruit_core.arrays import Array
+from fruit_core.camera import Camera
 from fruit_core.errors import InputError
 from fruit_core.shots import Shot
 from pear_capture.plan import Plan
-from pear_capture.recording import ISOLATED, OCCLUDED, PASSES
+from pear_capture.recording import CAMERA_INFO, ISOLATED, OCCLUDED, PASSES
 from pear_capture.recording_writer import RecordingWriter
 from pear_capture.stillness import VIEWS_TO_AGREE, drift, has_moved
 
@@ -93,13 +94,14 @@ class Sequence:
         for index in self._missing[part]:
             shot, joints, began = self._despite_stops(self._view, index + 1)
             taken = time.monotonic()
+            self._refuse_another_camera(shot.camera)
             self._seconds.append(taken - began + storing)
             self._writer.add(part, index, shot, joints, self._seconds[-1])
             if part == OCCLUDED:
                 self._compare(index, shot)
             storing = time.monotonic() - taken
             self._left -= 1
-            left = tqdm.format_interval(self._left * float(np.mean(self._seconds)))
+            left = tqdm.format_interval(self._left * float(np.mean(self._seconds[1:] or self._seconds)))
             self._log.info(f"{part} {index + 1}/{self._recording.views}, {left} left")
             self._on_view()
 
@@ -120,6 +122,12 @@ class Sequence:
             if (values := self._rig.lock_exposure(earlier)) and not earlier:
                 self._writer.keep_exposure(values)
             self._is_exposure_locked = True
+
+    def _refuse_another_camera(self, camera: Camera) -> None:
+        path = self._recording.folder / CAMERA_INFO
+        if path.exists() and (first := Camera.from_yaml(path)) != camera:
+            sizes = f"{first.width}x{first.height} then, {camera.width}x{camera.height} now"
+            raise InputError(f"{path}: the camera's intrinsics have changed since the first view ({sizes})")
 
     def _park(self) -> None:
         self._despite_stops(self._go, len(self._stops) - 1)

@@ -47,7 +47,8 @@ def plan(args: argparse.Namespace) -> dict[str, Any]:
     if args.calibration:
         calibration = Calibration.read(args.calibration)
         workcell, simulated = replace(workcell, T_flange_camera=calibration.T_flange_camera), calibration.simulated
-    made = replace(make_plan(workcell, spheres(args.views, args.radii), args.centre), simulated=simulated)
+    made = make_plan(workcell, spheres(args.views, args.radii), args.centre)
+    made = replace(made, simulated=simulated, workcell=str(args.workcell or ""))
     model, lost = guarded(workcell, made.centre), len(made.views) - len(made.joints)
     paths = tour_paths(made, model)
     report = made.as_dict() | {"tour_seconds": sum(duration(path, Dynamics(), workcell.limits) for path in paths)}

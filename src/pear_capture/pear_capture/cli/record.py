@@ -3,6 +3,7 @@
 import argparse
 import importlib.util
 import math
+import shlex
 import time
 from pathlib import Path
 from typing import Any
@@ -68,7 +69,11 @@ def record(args: argparse.Namespace) -> dict[str, Any]:
     given |= {"output": str(folder), "viewer": "true" * args.viewer}
     given |= further_arguments(args.set, taken=given)
     if not earlier or any(map(earlier.missing, PASSES)):
-        run_rig(given)
+        try:
+            run_rig(given)
+        finally:
+            if Recording.is_at(folder) and any(map(Recording.open(folder).missing, PASSES)):
+                print(f"to resume, run: pear-capture record {shlex.quote(str(folder))}, with the same options")
     args.recording = folder
     return {"recording": str(folder), **check(args)}
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import tempfile
 import time
 from collections.abc import Collection, Mapping, Sequence
@@ -31,6 +32,8 @@ def run_rig(arguments: Mapping[str, object]) -> None:
         output, log = stack.enter_context(path.open("a")), stack.enter_context(path.open(errors="replace"))
         options = {"stdout": output, "stderr": output, "env": os.environ | _LOG_FORMAT}
         processes, others = stack.enter_context(started("pear_capture", "capture", arguments, **options)), []
+        # Ctrl-C must stop the arm at once, not when the other nodes have ended.
+        stack.callback(processes["recorder"].send_signal, signal.SIGINT)
         while True:
             ended = [name for name, process in processes.items() if process.poll() is not None]
             others += _relay(log)
@@ -77,7 +80,9 @@ def _relay(log: TextIO) -> list[str]:
                 if name in _TALKERS:
                     print(message, flush=True)
             case ["WARN" | "ERROR" | "FATAL", _, message]:
-                print(f"warning: {message}", flush=True)
+                # The recorder asks for that itself, when it is time.
+                if not message.startswith("waiting for pear-capture confirm"):
+                    print(f"warning: {message}", flush=True)
             case _:
                 others += filter(None, [line.strip()])
     return others
