@@ -1,5 +1,6 @@
 """Labels one fruit in posed views, with no clicking (PEAR III-C). The command line and Python programs call this."""
 
+import sys
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -62,7 +63,12 @@ def annotate(
     if given and given.poses and not scan:
         raise InputError("--initial-poses needs --mesh, whose poses they are")
     if scan and scan.skin and settings.weights.vgg:
-        first_layers(settings.device)
+        try:
+            first_layers(settings.device)
+        except InputError as error:
+            # A robot's computer is often offline, and the colour term does nearly as well alone.
+            print(f"warning: {error}; going on with vgg=0", file=sys.stderr)
+            settings = replace(settings, weights=replace(settings.weights, vgg=0))
     evidence = Evidence(source.isolated, Survey.of(source.isolated, detector), given or Given())
     try:
         if scan:
@@ -77,7 +83,7 @@ def annotate(
     spin_known = target.spin_known and bool(spin_doubt < _MOST_SPIN_DOUBT or not target.body.category.axisymmetric)
     target, passes = replace(target, T_world_scan=T_world_scan, spin_known=spin_known), {ISOLATED: isolated}
     if source.occluded:
-        passes[OCCLUDED] = occluded_pass(evidence, source.occluded, target, solution.state, settings)
+        passes[OCCLUDED] = occluded_pass(evidence, source.occluded, target, isolated, solution.state, settings)
     target = replace(target, palette=_whole_palette(target, isolated))
     return Annotation(target, covariance, passes, settings.weights)
 

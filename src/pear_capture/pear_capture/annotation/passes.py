@@ -11,12 +11,13 @@ from pear_capture.annotation.consensus import NoConsensus, Vote, misfits, strong
 from pear_capture.annotation.crops import Crops
 from pear_capture.annotation.evidence import Evidence, placed
 from pear_capture.annotation.objective import CLOSE, FULL, NEAR, Objective, Settings
-from pear_capture.annotation.solver import Solution, State, solve
+from pear_capture.annotation.solver import Solution, State, solve, twists_between
 from pear_capture.annotation.sources import Views, shots
 from pear_capture.annotation.target import Target
 
 _FEWEST_INLIERS, _LEAST_LABELLED, _TYPICAL_SUPPORT = 3, 0.5, 0.65
 _LEAST_VISIBLE = 0.25
+_SAME_PLACE = 0.0005, np.radians(0.1)
 _ADVICE = "check that the mesh is this fruit's, and its unit, the intrinsics and the camera poses"
 _BEHIND_LEAVES = CLOSE._replace(terms=("edge", "depth", "colour"), reach=3.0)
 
@@ -72,7 +73,9 @@ def isolated_pass(evidence: Evidence, target: Target, settings: Settings) -> tup
     return Pass(ids, crops, before, poses, residuals, verdict, verdict.accepted), final
 
 
-def occluded_pass(evidence: Evidence, views: Views, target: Target, consensus: State, settings: Settings) -> Pass:
+def occluded_pass(
+    evidence: Evidence, views: Views, target: Target, isolated: Pass, consensus: State, settings: Settings
+) -> Pass:
     """Every frame gets the consensus through its camera's pose, corrected by its image where enough fruit shows."""
     scan, T_world_scan = target.scan, consensus.T_world_scan[0]
     window = evidence.window(scan, T_world_scan[:3, 3])
@@ -90,8 +93,29 @@ def occluded_pass(evidence: Evidence, views: Views, target: Target, consensus: S
                   for share, text in zip(shows, verdict.objections, strict=True)]  # fmt: skip
     verdict = replace(verdict, objections=objections, inliers=verdict.inliers & (shows >= _LEAST_VISIBLE))
     carried = crops.T_view_world @ T_world_scan
-    poses = np.where(verdict.accepted[:, None, None], solution.state.T_view_scan[0], carried)
+    poses = np.where(
+        verdict.accepted[:, None, None],
+        solution.state.T_view_scan[0],
+        _revisited(crops, list(views), isolated, carried),
+    )
     return Pass(list(views), crops, carried, poses, _first(solution), verdict, np.ones(len(crops), bool))
+
+
+def _revisited(crops: Crops, ids: list[int], isolated: Pass, carried: Array) -> Array:
+    """An arm that is back where it was has the same error, which the isolated frame has measured."""
+    rows, poses = {number: row for row, number in enumerate(isolated.ids) if isolated.labelled[row]}, carried.copy()
+    for place, number in enumerate(ids):
+        if (row := rows.get(number)) is not None:
+            then, now = (
+                each.T_world_view[at] @ each.T_camera_view[at].T for each, at in ((isolated.crops, row), (crops, place))
+            )
+            if (np.linalg.norm(twists_between(then, now).reshape(2, 3), axis=1) < _SAME_PLACE).all():
+                poses[place] = (
+                    np.linalg.inv(crops.T_world_view[place])
+                    @ isolated.crops.T_world_view[row]
+                    @ isolated.T_view_scan[row]
+                )
+    return poses
 
 
 def _require_consensus(verdict: Vote, inliers: Array) -> None:

@@ -94,7 +94,7 @@ def first_layers(device: torch.device) -> nn.Sequential:
     try:
         path = found if isinstance(found := try_to_load_from_cache(*source), str) else hf_hub_download(*source)
     except Exception as error:  # Each version of the hub's client has its own kinds.
-        raise InputError(f"can't download {source[0]} ({error}); to do without it, pass --weights vgg=0") from error
+        raise InputError(f"can't download {source[0]} ({type(error).__name__})") from error
     layers = nn.Sequential(
         nn.Conv2d(3, 64, 3, padding=1), nn.ReLU(True), nn.Conv2d(64, 64, 3, padding=1), nn.ReLU(True),
         nn.MaxPool2d(2), nn.Conv2d(64, 128, 3, padding=1), nn.ReLU(True),
