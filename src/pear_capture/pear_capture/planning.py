@@ -133,6 +133,6 @@ def _tour(aiming: Aiming, model: CollisionModel, sets: Sequence[Array]) -> tuple
         blocked = np.array([not is_clear(leg, model.is_free) for leg in np.stack([stops, np.roll(stops, -1, 0)], 1)])
         if not len(ends := np.flatnonzero((blocked | np.roll(blocked, 1))[1:]) + 1):
             break
-        choices = dict(zip(ends, aiming.variations(stops[ends], radians, 16, rng), strict=True))
+        choices = dict(zip(ends.tolist(), aiming.variations(stops[ends], radians, 16, rng), strict=True))
         stops = best_choices([choices.get(place, stop[None]) for place, stop in enumerate(stops)], with_detours)
     return order, stops

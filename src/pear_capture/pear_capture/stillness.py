@@ -5,6 +5,7 @@ through where it lay, means that it moved. Patches are followed against the tabl
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import cv2
 import numpy as np
@@ -62,7 +63,7 @@ def has_moved(drifts: Sequence[float]) -> bool:
 
 def _pixels_moved(before: Shot, after: Shot, on_object: Array, on_table: Array, spacing: int) -> float | None:
     masks = [_mask(before, points, spacing) for points in (on_object, on_table)]
-    x, y, width, height = cv2.boundingRect(masks[0] | masks[1])
+    x, y, width, height = cv2.boundingRect(np.maximum(masks[0], masks[1]))
     window = np.s_[y : y + height, x : x + width]
     if min(width, height) < 2 * _PATCH:
         return None
@@ -79,9 +80,10 @@ def _pixels_moved(before: Shot, after: Shot, on_object: Array, on_table: Array, 
 
 
 def _mask(shot: Shot, points: Array, spacing: int) -> Array:
-    mask = np.zeros(shot.rgb.shape[:2], np.uint8)
+    height, width = shot.rgb.shape[:2]
+    mask = np.zeros((height, width), np.uint8)
     x, y = np.rint(shot.camera.project(points)).astype(int).T
-    inside = (x >= 0) & (x < mask.shape[1]) & (y >= 0) & (y < mask.shape[0])
+    inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
     mask[y[inside], x[inside]] = 1
     joined = cv2.dilate(mask, np.ones((spacing + 1, spacing + 1)))
     # Opening drops the specks that depth noise lifts off the table.
@@ -106,7 +108,7 @@ def _followed(first: Array, second: Array, mask: Array) -> tuple[Array, Array]:
         _, likeness, _, place = cv2.minMaxLoc(cv2.matchTemplate(around, patch, cv2.TM_CCOEFF_NORMED) + _NEARNESS)
         ends.append(np.add(start, place) - _SEARCH)
         likenesses.append(likeness)
-    options = {"winSize": (_PATCH,) * 2, "maxLevel": 0, "flags": cv2.OPTFLOW_USE_INITIAL_FLOW}
+    options: dict[str, Any] = {"winSize": (_PATCH,) * 2, "maxLevel": 0, "flags": cv2.OPTFLOW_USE_INITIAL_FLOW}
     refined = cv2.calcOpticalFlowPyrLK(first, second, starts, np.array(ends, np.float32), **options)[0].reshape(-1, 2)
     is_alike = np.greater(likenesses, _ALIKE)
     return starts[is_alike], refined[is_alike]

@@ -73,7 +73,7 @@ def confirm(namespace: str, simulated: bool | None, timeout: float) -> dict[str,
 
 def _relay(log: TextIO) -> list[str]:
     """Print progress and warnings, and give back the lines that are not from a logger."""
-    others = []
+    others: list[str] = []
     for line in log.read().splitlines():
         match line.split("|", 2):
             case ["INFO", name, message]:
