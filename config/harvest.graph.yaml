@@ -84,7 +84,7 @@
     autostart: false waits for a goal on the harvest action
     plan_only: true plans from where the arm is, and moves nothing
     ripe_from: The ripeness from which fruit is wanted, in place of 0.8
-    use_pose: false takes each fruit to be upright and of its category's mean shape
+    use_pose: false takes each fruit to be upright and of a typical size
     use_depth: *use_depth
 - package: fruit_ros
   executable: viewer_node

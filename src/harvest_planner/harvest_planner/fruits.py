@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from fruit_core.arrays import Array
-from fruit_core.categories import CATEGORIES
+from fruit_core.categories import CATEGORIES, RIPE_FROM
 from fruit_core.meshes import Mesh
 from fruit_core.transforms import apply, rigid
 from harvest_planner.row import UP
@@ -26,6 +26,8 @@ class Fruit:
     """Points (n, 3) all over its mesh, in the fruit frame."""
     width_doubt: float = 0.0
     """Metres, beyond what the covariance implies."""
+    misfit: float = 0.0
+    """The share of the depth readings around its body that miss its mesh."""
 
     @property
     def centre(self) -> Array:
@@ -50,10 +52,10 @@ class Fruit:
         across = self.T_base_fruit[:3, :2]
         return float(np.sqrt(np.linalg.eigvalsh(across.T @ self.covariance[3:, 3:] @ across)[-1].clip(0)))
 
-    def position_alone(self) -> "Fruit":
-        """What a detector of centres would know: it is taken to hang upright, and to have its category's mean shape."""
+    def position_alone(self, size: Array) -> "Fruit":
+        """What a detector of centres would know: it hangs upright, with a plain shape of a typical `size`."""
         category = next((each for each in CATEGORIES if each.name == self.category), CATEGORIES[0])
-        size, covariance = np.array(category.mean_size), np.zeros((6, 6))
+        covariance = np.zeros((6, 6))
         covariance[:3, :3] = self.covariance[:3, :3]
         return replace(
             self,
@@ -62,8 +64,14 @@ class Fruit:
             covariance=covariance,
             stem_point=self.centre + UP * size[2] / 2,
             skin=skin_of(replace(category.base, vertices=category.base.vertices * size)),
-            width_doubt=category.size_spread * size[0],
+            width_doubt=category.size_spread * size[0] / 2,
         )
+
+
+def positions_alone(fruits: list[Fruit]) -> list[Fruit]:
+    """The typical size is the median of the ripe ones', which a grower would know."""
+    sizes = [fruit.size for fruit in fruits if fruit.ripeness >= RIPE_FROM] or [fruit.size for fruit in fruits]
+    return [fruit.position_alone(np.median(sizes, axis=0)) for fruit in fruits]
 
 
 def skin_of(mesh: Mesh) -> Array:

@@ -24,7 +24,7 @@ _ROUGH_STEPS, _HELD_RADIUS = [1, 3, 5, 7, 9], 0.0005
 _FIRST, _MOST_PULLS, _GOOD_ENOUGH = 160, 3, 0.25
 _BRUSH_COST, _SIDESTEP_COST, _MOST_EXCUSED = 0.3, 0.15, 0.0012
 _WIDER, _WRIST = 0.002, (0.045, np.array([0.03, 0.08, 0.13]))
-"""Each finger opens this much further if there is room. The wrist holds balls of this radius, so far from the flange."""
+"""Each finger opens this much further if there is room. The wrist holds such balls, so far behind the flange."""
 
 
 class GraspSearch:
@@ -76,8 +76,11 @@ class GraspSearch:
     def _screened(
         self, fruit: Fruit, hazards: Hazards, least: float, hopeful: bool, poses: Array, costs: Array
     ) -> list[tuple[float, tuple]]:
-        """Those whose fingers and hand have room to go in, and the fruit to come out, each with the least that it can cost."""
+        """Those that seem to leave room to go in and to come out, each with the least that it can cost."""
         kept = hazards.is_open(apply(poses, self._wrist), _WRIST[0]).all(1)
+        if self._tool.detach == "cut":
+            blades = apply(poses, self._tool.blade[None])[:, 0]
+            kept &= hazards.ball_clearance(blades, self._tool.blade_reach, hopeful) > 0
         poses, costs = poses[kept], costs[kept]
         poses, openings, widths = fitted(self._tool, fruit, poses)
         gaps = np.where(openings > 0, REACH, -1.0)
@@ -121,6 +124,10 @@ class GraspSearch:
             return None
         fingers, hand = apply(pose, self._between(self._finger, np.array([opening]))[0]), apply(pose, self._hand)
         if (gap := room(np.vstack([fingers, hand])).min() - self._radius) < least:
+            return None
+        # Whatever lies between a finger and the fruit would be pinched.
+        closing = apply(pose, self._between(self._closed, np.array([width, (opening + width) / 2])))
+        if room(closing).min() - self._radius < least / 2:
             return None
         cost += min(hazards.brushed(fingers).sum() / 4 + hazards.brushed(hand).sum() / 20, 3) * _BRUSH_COST
         best: Grasp | None = None

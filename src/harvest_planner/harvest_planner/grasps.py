@@ -14,10 +14,11 @@ from harvest_planner.row import UP
 from harvest_planner.tool import Tool
 
 _SPINS, _VARIANTS, _MOST_BACKWARD = 36, 512, -0.3
-_MOST_TILT, _AXIS_TOLERANCE, _TILT_DOUBTS = np.radians(12), np.radians(19), 3.0
-_SHALLOW, _MOST_ASIDE = (0.7, -0.2), 0.55
+_MOST_TILT, _AXIS_TOLERANCE, _TILT_DOUBTS = np.radians(15), np.radians(19.5), 1.8
+_SHALLOW, _MOST_ASIDE = (0.6, -0.1), 0.3
 """The pads may stop short of the fruit's centre or pass beside it, by these shares of their half length and width."""
 _GAP, _GAP_DOUBTS, _MOST_SQUEEZE = 0.0012, 1.5, 0.1
+_GAP_FOR_MISFIT = 0.006
 _STEM_CUT = 0.007
 _ODDNESS_COST, _SWING_COST, _FAR_SIDE = 0.3, 0.25, 1.0
 
@@ -65,7 +66,7 @@ def candidates(tool: Tool, fruit: Fruit, facing: Array) -> tuple[Array, Array]:
 
 
 def fitted(tool: Tool, fruit: Fruit, poses: Array) -> tuple[Array, Array, Array]:
-    """`poses` centred on the body between the fingers; how far to open, or 0 if it is too wide; and how far to close."""
+    """`poses` centred on the body between the fingers; how far to open (0 if it is too wide); and to close."""
     half_width, half_pad = tool.hand.finger_size[0] / 2, tool.pad_length / 2
     offsets = np.einsum("nij,ni->nj", poses[:, :3, :3], fruit.centre - poses[:, :3, 3]).astype(np.float32)
     body, turns = (fruit.surface - fruit.centre).astype(np.float32), poses[:, :3, :3].astype(np.float32)
@@ -75,7 +76,7 @@ def fitted(tool: Tool, fruit: Fruit, poses: Array) -> tuple[Array, Array, Array]
     width, low, high = np.ptp(met, axis=1), passed.min(1), passed.max(1)
     closing = poses[:, :3, 1]
     sideways = np.sqrt(np.einsum("ni,ij,nj->n", closing, fruit.covariance[:3, :3], closing))
-    openings = high - low + 2 * (_GAP + _GAP_DOUBTS * (sideways + fruit.width_doubt))
+    openings = high - low + 2 * (_GAP + _GAP_DOUBTS * (sideways + fruit.width_doubt) + _GAP_FOR_MISFIT * fruit.misfit)
     centred = rigid(poses[:, :3, :3], poses[:, :3, 3] + closing * ((low + high) / 2)[:, None])
     usable = (openings <= tool.hand.opening) & (width > 0)
     return centred, openings * usable, width - np.minimum(tool.squeeze, _MOST_SQUEEZE * width)
@@ -100,7 +101,7 @@ def _in_fruit_frame(fruit_axes: tuple[tuple[float, ...], ...]) -> tuple[Array, A
     heading = 2 * np.pi * tilt_heading
     tilts = np.sqrt(tilt)[:, None] * np.c_[np.cos(heading), np.sin(heading), 0 * heading]
     shifts = np.c_[_MOST_ASIDE * (2 * aside - 1), 0 * aside, -np.interp(deep, (0, 1), _SHALLOW)]
-    oddness = 1.5 * tilt + (2 * aside - 1) ** 2 / 2 + (2 * deep - 1) ** 2 / 2
+    oddness = 3 * tilt + (2 * aside - 1) ** 2 / 2 + (2 * deep - 1) ** 2 / 2
     turns = np.concatenate([spins @ frame_along(axis, [0, 1, 0]).T for axis in np.array(fruit_axes)])
     count = len(fruit_axes)
     return turns, np.tile(tilts, (count, 1)), np.tile(shifts, (count, 1)), np.tile(oddness, count)

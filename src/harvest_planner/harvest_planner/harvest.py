@@ -7,7 +7,7 @@ import numpy as np
 from franka_arm.kinematics import flange_pose
 from franka_arm.workcell import Workcell
 from fruit_core.arrays import Array
-from harvest_planner.fruits import Fruit, overlap
+from harvest_planner.fruits import Fruit, overlap, positions_alone
 from harvest_planner.grasp_search import STRAIGHT
 from harvest_planner.grasps import Grasp
 from harvest_planner.hazards import Hazards
@@ -23,8 +23,11 @@ from harvest_planner.tool import Tool
 from harvest_planner.views import Aim, Views
 
 _RELEASE, _NEAR_ENOUGH = 0.012, 0.0003
-_ROOMY, _GLANCE, _SEARCH = 0.0023, 12, 45
+_ROOMY, _GLANCE, _SEARCH = 0.0023, 12, 120
 """Metres beyond the least clearance; and how many grasps are checked for such a one, and for any."""
+_MOST_MISFIT = 0.25, 0.4
+_MOST_FRAMES = 300
+"""Each look may show new tracks, which earn looks of their own. This ends that."""
 _SAME_SIDE = np.cos(np.radians(45))
 _DETACHED = 0.3
 """The share of the way to the basket, in time, by which the twist and pull are over."""
@@ -106,6 +109,8 @@ class Harvest:
         """`step` says whether it got anywhere."""
         self.ledger.wake()
         while len(self.ledger.picked) < most and (entry := self.ledger.next(self._tool_position())):
+            if self._rules.use_pose:
+                entry.fruit = self.world.checked(entry.fruit)
             entry.waiting = not step(entry, Hazards(self.world, entry.fruit))
 
     def _pick_if_roomy(self, entry: Entry, hazards: Hazards) -> bool:
@@ -116,14 +121,14 @@ class Harvest:
     def _pick_or_look(self, entry: Entry, hazards: Hazards) -> bool:
         """It looks from the side of the grasp that a look may free, if there is one, and else from the front."""
         fruit, rules, wanted, up, hope = entry.fruit, self._rules, self._row.facing, UP, None
-        entry.outcome = "no free grasp" if self._is_sure(fruit) else "too uncertain"
-        if self._is_sure(fruit) and (hope := self._picks.hope(self._q, fruit, hazards, rules.clearance, _SEARCH)):
+        entry.outcome = "no free grasp" if self._is_sure(entry) else "too uncertain"
+        if self._is_sure(entry) and (hope := self._picks.hope(self._q, fruit, hazards, rules.clearance, _SEARCH)):
             if pick := self._plan(entry, hazards, rules.clearance, _SEARCH):
                 if not self._checks_first(entry, pick.grasp):
                     self._pick(entry, pick)
                 return True
             wanted, up, entry.outcome = hope.approach, hope.T_base_tool[:3, 0], "its way in could not be seen"
-        entry.hopeless = self._is_sure(fruit) and not hope and bool(entry.looks)
+        entry.hopeless = self._is_sure(entry) and not hope
         if entry.hopeless or len(entry.looks) >= rules.most_looks:
             return False
         return self._look_at(entry, self._views.toward(fruit.centre, wanted, up, entry.looks))
@@ -138,19 +143,25 @@ class Harvest:
         return self._look_at(entry, [aim for aim in aims if aim.direction @ grasp.approach > _SAME_SIDE])
 
     def _look_at(self, entry: Entry, aims: list[Aim]) -> bool:
+        if self.looks >= _MOST_FRAMES:
+            return False
         self._tell("look", entry.fruit)
         if (direction := self._look_from(aims)) is not None:
             entry.looks.append(direction)
         return direction is not None
 
-    def _is_sure(self, fruit: Fruit) -> bool:
-        """Two tracks that overlap can't both be right, whatever their covariances say."""
+    def _is_sure(self, entry: Entry) -> bool:
+        """Whatever the covariance says, a mesh must agree with depth, and tracks that overlap can't both be right."""
+        fruit = entry.fruit
+        # Leaves that lie against a fruit count as misfit too, so after looking closely it takes more.
+        if fruit.misfit > _MOST_MISFIT[len(entry.looks) >= min(2, self._rules.most_looks)]:
+            return False
         if any(other.id != fruit.id and overlap(fruit, other) for other in self.world.placed):
             return False
         return fruit.doubt <= self._rules.most_doubt and fruit.tilt_doubt <= self._rules.most_tilt_doubt
 
     def _plan(self, entry: Entry, hazards: Hazards, least: float, effort: int) -> Pick | None:
-        if not self._is_sure(entry.fruit):
+        if not self._is_sure(entry):
             entry.outcome = "too uncertain"
             return None
         entry.outcome = "no free grasp"
@@ -213,7 +224,7 @@ class Harvest:
         with self.planning.paused():
             sight = self._robot.look()
         self.looks += 1
-        fruits = sight.fruits if self._rules.use_pose else [fruit.position_alone() for fruit in sight.fruits]
+        fruits = sight.fruits if self._rules.use_pose else positions_alone(sight.fruits)
         self.world.update(fruits, sight.depth, sight.T_base_camera)
         for entry in self.ledger.picked:
             if not entry.verified and (still_there := self.world.shows(entry.fruit)) is not None:

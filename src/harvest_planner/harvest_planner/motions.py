@@ -1,11 +1,12 @@
 """Paths through the space that has been seen. Each is one curve in joint space, so the arm need not stop on it."""
 
+from itertools import cycle
 from math import comb
 
 import numpy as np
 
 from franka_arm.collision import LINK_SPHERES, CollisionModel
-from franka_arm.kinematics import LINK_NAMES, flange_pose, inverse, link_poses, straight_line
+from franka_arm.kinematics import LINK_NAMES, flange_pose, inverse, jacobian, link_poses, straight_line
 from franka_arm.paths import densify
 from franka_arm.shapes import Box
 from franka_arm.timing import Dynamics, straight_durations
@@ -20,7 +21,7 @@ _MARGIN, _SPARE = 0.005, 0.003
 """Metres kept from the map, and from the workcell beyond its own clearance."""
 _SAMPLING, _CURVE_POINTS = 0.015, 41
 _DETOURS, _LEAD = 24, 0.07
-_CARRIED = 0.025
+_CARRIED, _DRAWN_BACK = 0.025, 0.2
 _SHORTEST_STRAIGHT = 0.05
 _READY = np.array([-1.1, 0, -2.5, 0, 2.6, np.pi / 4])
 """Joints 2 to 7 with the arm drawn in and the hand level."""
@@ -108,11 +109,18 @@ class Motions:
         for lead in leads:
             if self._is_clear(curve := self._curve([start, *lead, goal]), opening):
                 return np.vstack([line[:-1], curve])
-        scales = np.linspace(0.25, 1.2, _DETOURS)[:, None]
-        vias = (start + goal) / 2 + scales * self._rng.standard_normal((_DETOURS, 7))
-        vias[::3] = (start + goal) / 2 + 2 * scales[::3] * self._retraction((start + goal) / 2)
-        vias[1::3] += 1.5 * scales[1::3] * (self.ready - (start + goal) / 2)
-        curves = np.array([self._curve([start, *leads[-1], via, goal]) for via in vias])
+        # Detours. Most first draw the hand out toward the aisle as it is, and some go in to the goal that way too.
+        out, back_in = self._drawn_back(leads[-1][-1] if len(leads[-1]) else start), self._drawn_back(goal)
+        middle, scales = (out + back_in) / 2, np.linspace(0, 1.2, _DETOURS)[:, None]
+        vias = middle + scales * self._rng.standard_normal((_DETOURS, 7))
+        vias[::2] = middle + scales[::2] * 2 * (self.ready - middle)
+        ways = [([out], []), ([out, out], [back_in]), ([], [])]
+        curves = np.array(
+            [
+                self._curve([start, *leads[-1], *a, via, *b, goal])
+                for via, (a, b) in zip(vias, cycle(ways), strict=False)
+            ]
+        )
         for samples in (slice(12, 29, 8), slice(4, -1, 4)):
             probes = curves[:, samples]
             curves = curves[self.is_free(probes.reshape(-1, 7), opening).reshape(probes.shape[:2]).all(1)]
@@ -130,11 +138,14 @@ class Motions:
         weights = np.hstack([comb(order, n) * share**n * (1 - share) ** (order - n) for n in range(order + 1)])
         return weights @ np.clip(controls, self.limits.lower + 1e-9, self.limits.upper - 1e-9)
 
-    def _retraction(self, q: Array) -> Array:
-        """The unit joint motion that draws the tool toward the shoulder most quickly."""
-        tools = (flange_pose(q + np.vstack([np.zeros(7), 1e-3 * np.eye(7)])) @ self._tool.T_flange_tool)[:, :2, 3]
-        reach = np.linalg.norm(tools, axis=1)
-        return (reach[0] - reach[1:]) / np.linalg.norm(reach[0] - reach[1:]).clip(1e-12)
+    def _drawn_back(self, q: Array) -> Array:
+        """Roughly the joints at which the hand, turned as it is, lies in the aisle."""
+        row = self._world.row
+        way = np.clip(row.aisle.distance(flange_pose(q)[:3, 3]) + _DRAWN_BACK, 0, _DRAWN_BACK) * -row.facing
+        for _ in range(3):
+            J = jacobian(q)
+            q = q + J.T @ np.linalg.solve(J @ J.T + 1e-3 * np.eye(6), np.r_[way / 3, 0, 0, 0])
+        return q
 
     def _fingers(self, opening: float) -> Array:
         """Spheres (n, 4) in the flange frame around both fingers, and around a fruit between them."""

@@ -78,8 +78,8 @@ class Occupancy:
         for sums, values in zip(self.readings, [*points[inside].T.astype(np.float32), np.float32(1)], strict=True):
             np.add.at(sums.ravel(), flat, values)
 
-    def assume_empty(self) -> None:
-        self.blocked.ravel()[self._pending], self._tree = False, None
+    def assume_empty(self, direction: Array, until: float) -> None:
+        self.blocked.ravel()[self._pending[direction @ self._voxels.centres < until]], self._tree = False, None
 
     def locate(self, points: Array) -> tuple[Array, Array]:
         """The voxels (..., 3) nearest to points, and which points are in the grid."""

@@ -7,12 +7,13 @@ best through those stretches.
 
 import cv2
 import numpy as np
+from scipy.spatial import cKDTree
 
 from fruit_core.arrays import Array
 from fruit_core.depth import DepthImage
 from fruit_core.transforms import unit
 from harvest_planner.fruits import Fruit
-from harvest_planner.occupancy import NO_READING, Voxels
+from harvest_planner.occupancy import NO_READING, Voxels, point_tree
 from harvest_planner.row import UP
 
 _VOXEL = 0.004
@@ -39,6 +40,7 @@ class Stems:
         (self._origin, self._end), self._voxels = corners, Voxels(centres.reshape(3, -1))
         self._votes = np.zeros(centres.shape[1:], np.int16)
         self._frames = 0
+        self._tree: cKDTree | None = None
         self._traced: dict[int, tuple[int, Array]] = {}
 
     def add(self, depth: DepthImage, T_base_camera: Array) -> None:
@@ -58,11 +60,21 @@ class Stems:
         inside = ((points >= self._origin) & (points <= self._end)).all(-1)
         return inside * np.interp(self._evidence_at(points), (_UNLIKELY, _EVIDENCE_RANGE[1]), (0, 1))
 
+    @property
+    def tree(self) -> cKDTree:
+        """Of all that have been traced."""
+        if self._tree is None:
+            self._tree = point_tree(
+                np.vstack([np.empty((0, 3)), *(points[::2] for _, points in self._traced.values())])
+            )
+        return self._tree
+
     def of(self, fruit: Fruit) -> Array:
         """Points (n, 3) on the curves that its stem most likely follows."""
         frame, points = self._traced.get(fruit.id, (-_FRAMES_BETWEEN_TRACES, fruit.stem_point[None]))
         if self._frames >= frame + _FRAMES_BETWEEN_TRACES or np.linalg.norm(points[0] - fruit.stem_point) > _VOXEL / 2:
             self._traced[fruit.id] = self._frames, (points := self._trace(fruit))
+            self._tree = None
         return points
 
     def _trace(self, fruit: Fruit) -> Array:
@@ -90,7 +102,7 @@ class Stems:
 
 
 def _curves(fruit: Fruit, draws: Array) -> tuple[Array, Array]:
-    """Curves (n, m, 3) that leave along the fruit's axis and end upright, from nine normal draws each; and their spans."""
+    """Curves (n, m, 3) that leave along the fruit's axis and end upright, from nine draws each; and their spans."""
     leaving = unit(fruit.axis + draws[:, :3] * (1.5 * fruit.tilt_doubt + 0.04))
     fork, arriving = draws[:, 3:6] * _SPREAD + _RISE * UP, unit(UP + 0.3 * draws[:, 6:])
     fork[:, 2] = fork[:, 2].clip(*_RISES)

@@ -24,7 +24,7 @@ class Settings:
     most_looks: int = parameter(Rules.most_looks, "Extra looks at one fruit", (0, 20))
     most_attempts: int = parameter(Rules.most_attempts, "Attempts to pick one fruit", (1, 10))
     speed_among_plants: float = parameter(Rules.speed_among_plants, "The most m/s on the straight legs", (0.01, 1.7))
-    use_pose: bool = parameter(True, "false takes each fruit to be upright and of its category's mean shape")
+    use_pose: bool = parameter(True, "false takes each fruit to be upright and of a typical size")
     use_depth: bool = parameter(True, "false takes unseen space to be empty; refused with a real arm")
 
     @property
