@@ -59,7 +59,6 @@ dependencies:
       - pin==4.1.0
       - roboplan-core==0.7.0
       - roboplan-rrt==0.7.0
-      - roboplan-toppra==0.7.0
       # To render without Gazebo, and to edit textures
       - google-genai==3.12.0
       - mitsuba==3.9.1

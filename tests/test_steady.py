@@ -56,11 +56,13 @@ def test_the_node_outlives_bad_frames_restarts_and_tf_gaps(tmp_path, frames, cyc
             probe.publish(*broken(rng, colour) if rng.random() < 1 / 30 else (topics.COLOUR, colour))
 
         probe.until(lambda: answers, publish)
+        sent = 0
         for _ in range(cycles):
             answers.clear()
             started, ages = time.monotonic(), []
             while (now := time.monotonic() - started) < cycle - 1:
                 publish(with_tf=not 0.3 < now / cycle < 0.5)
+                sent += 1
                 probe.spin(1 / RATE - (time.monotonic() - started) % (1 / RATE))
                 ages += [time.time() - seconds(answer.header.stamp) for answer in answers]
                 answers.clear()
@@ -79,6 +81,7 @@ def test_the_node_outlives_bad_frames_restarts_and_tf_gaps(tmp_path, frames, cyc
         )
     if cycles > 1:
         assert all(latencies)
+        print(f"published at {sent / cycles / (cycle - 1):.1f} Hz")
         for first in range(0, cycles, 10):
             ages = 1000 * np.concatenate(latencies[first : first + 10])
             spread = np.quantile(ages, [0.5, 0.99, 1]).round()

@@ -78,6 +78,9 @@ def open_session(path: Path, provider: str, threads: int) -> onnxruntime.Inferen
     # Idle workers would otherwise spin on the cores that decoding and other nodes need.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     options.log_severity_level = 3
+    if _uses_cuda(provider) and hasattr(onnxruntime, "preload_dlls"):
+        # pip's CUDA libraries are not on the loader's path.
+        onnxruntime.preload_dlls()
     try:
         session = onnxruntime.InferenceSession(path, options, providers=[_CUDA] * _uses_cuda(provider) + [_CPU])
     except Exception as error:  # ONNX Runtime's errors share no base class.
