@@ -15,6 +15,9 @@
   <exec_depend>fruit_interfaces</exec_depend>
   <exec_depend>fruit_ros</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
+  <exec_depend>moveit_msgs</exec_depend>
+  <exec_depend>moveit_planners_ompl</exec_depend>
+  <exec_depend>moveit_py</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-scipy</exec_depend>
   <exec_depend>python3-yaml</exec_depend>
@@ -27,6 +30,7 @@
   <exec_depend>tf2_msgs</exec_depend>
   <exec_depend>trajectory_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
+  <!-- The rest comes from pip, with pyproject.toml's extras: arm. -->
 
   <export>
     <build_type>ament_cmake</build_type>

@@ -8,7 +8,6 @@
 
   <buildtool_depend>ament_cmake</buildtool_depend>
   <buildtool_depend>ament_cmake_python</buildtool_depend>
-  <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>fruit_core</exec_depend>
   <exec_depend>fruit_interfaces</exec_depend>
   <exec_depend>fruit_ros</exec_depend>
@@ -19,6 +18,7 @@
   <exec_depend>python3-onnxruntime-pip</exec_depend>
   <exec_depend>python3-opencv</exec_depend>
   <exec_depend>python3-pil</exec_depend>
+  <exec_depend>python3-scipy</exec_depend>
   <exec_depend>python3-tqdm</exec_depend>
   <exec_depend>rclpy</exec_depend>
   <exec_depend>ros2launch</exec_depend>
@@ -27,6 +27,7 @@
   <exec_depend>std_srvs</exec_depend>
   <exec_depend>vision_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
+  <!-- The rest comes from pip, with pyproject.toml's extras: train. -->
 
   <export>
     <build_type>ament_cmake</build_type>
