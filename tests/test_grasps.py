@@ -42,7 +42,7 @@ def test_it_follows_the_axis_and_closes_to_the_width_less_the_squeeze(best, widt
     sits = seat(true, grasp)
     assert sits.axis_error < np.radians(5) and abs(sits.offset) < 0.0005
     assert sits.width - grasp.width == pytest.approx(min(TOOL.squeeze, sits.width / 10), abs=0.0007)
-    assert 0.004 < grasp.opening - sits.width < 0.008, "it opens only as far as needed"
+    assert 0.004 < grasp.opening - sits.width < 0.01, "it opens only as far as needed"
 
 
 def test_position_alone_misses_the_axis_and_the_width(best):

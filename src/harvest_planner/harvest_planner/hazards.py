@@ -16,7 +16,7 @@ REACH = 0.009
 """Metres beyond which a hazard's distance does not matter."""
 _AROUND = 0.19
 _WELL_PLACED, _USUAL_DOUBT, _MOST_SWELLING = 0.004, 0.0012, 0.006
-_WIDEST_CALYX, _OWN_SHADOW = 0.025, 0.008
+_WIDEST_CALYX, _OWN_SHADOW, _OWN_STEM = 0.025, 0.008, 0.004
 _SKIN, _CALYX = 0.0055, 0.7
 """Metres from a mesh, and widths from a stem point, within which depth shows that fruit and its sepals."""
 _STEM, _SURFACE, _UNSEEN = 0.0016, 0.0, 0.001
@@ -57,7 +57,7 @@ class Hazards:
         unseen, surface = shell(blocked & ~self._leaves) & ~measured, surface & ~soft
 
         seen = [(_swollen(each), 0.0) for each in others]
-        seen += [(world.stems.of(each), _STEM) for each in others + gone]
+        seen.append((_stems(world, target, others + gone), _STEM))
         # A gutter goes on behind the fruit that hides it.
         face = shell(structure) & ~grown(surface, (3, 3, 3))
         hidden = grid.centres(np.argwhere(face & grown(surface & structure, (_BRIDGED,) * 3)) + low)
@@ -101,6 +101,15 @@ class Hazards:
             radii = np.repeat([radius for _, radius in parts] + [0], [len(some) for some, _ in parts] + [1])
             self._trees[hopeful] = point_tree(np.vstack([some for some, _ in parts])), radii
         return self._trees[hopeful]
+
+
+def _stems(world: Surroundings, target: Fruit, others: Sequence[Fruit]) -> Array:
+    """Without the curves' points that lie inside the target or follow its own stem, which are mistakes."""
+    points = np.vstack([np.empty((0, 3)), *map(world.stems.of, others)])
+    nearest = target.surface[point_tree(target.surface).query(points, eps=0.1)[1]]
+    outside = np.linalg.norm(points - target.centre, axis=1) > np.linalg.norm(nearest - target.centre, axis=1)
+    own = point_tree(world.stems.curves(target)[:2, :9])
+    return points[outside & np.isinf(own.query(points, distance_upper_bound=_OWN_STEM)[0])]
 
 
 def _places(centres: Array, readings: Array, measured: Array) -> Array:

@@ -17,7 +17,7 @@ from harvest_planner.surroundings import Surroundings
 from harvest_planner.tool import Tool
 
 _FULL_SPEED = Dynamics(1.0, 1.7)
-_MARGIN, _SPARE = 0.005, 0.003
+_MARGIN, _SPARE = 0.003, 0.003
 """Metres kept from the map, and from the workcell beyond its own clearance."""
 _SAMPLING, _CURVE_POINTS = 0.015, 41
 _DETOURS, _LEAD = 24, 0.07
@@ -37,7 +37,7 @@ class Motions:
         self._rng = np.random.default_rng(0)
         self._links = {LINK_NAMES.index(name): rows for name, rows in LINK_SPHERES.items() if name != "base"}
         *palm, _, _, camera = workcell.tool()
-        parts = [box.spheres(0.035) for box in (*palm, camera)]
+        parts = [box.spheres(0.031) for box in (*palm, camera)]
         self._hand = np.c_[np.vstack([centres for centres, _ in parts]), np.concatenate([radii for _, radii in parts])]
 
     def is_free(self, q: Array, opening: float, gripper: bool = True) -> Array:

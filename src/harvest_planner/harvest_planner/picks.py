@@ -22,7 +22,7 @@ from harvest_planner.tool import Tool
 
 _DROP = 0.06
 """Metres from the basket's rim up to the fruit's centre, when it is let go."""
-_GRASPS_COMPARED, _MOST_GRASPS, _MOST_TRIES = 3, 12, 6
+_GRASPS_COMPARED, _MOST_GRASPS, _MOST_TRIES = 3, 18, 8
 _SAME_TURN = np.radians(8)
 _COST_OF_A_SECOND = 0.25
 

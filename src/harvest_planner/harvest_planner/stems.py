@@ -21,13 +21,14 @@ _WIDEST = 7
 """Pixels, with the blur on both sides."""
 _STANDS_OUT, _BLEND, _NOISE = 0.01, 4.0, 0.004
 """A stem's reading is this much nearer than its background, and may show only a quarter of the true difference."""
-_VOTE, _EVIDENCE_RANGE, _UNLIKELY = 0.1, (-0.5, 0.6), -0.1
+_VOTE, _EVIDENCE_RANGE, _RULED_OUT = 0.1, (-1, 1), -0.25
+_CHANCE_RANGE = -0.1, 0.6
 _RISE, _SPREAD, _RISES, _BEND = 0.06, 0.027, (0.012, 0.115), 0.4
 """Metres from a fruit up to its truss's fork, and the share of the way for which a stem keeps its heading."""
 _STALK = np.linspace(0.004, 0.03, 7)[:, None]
 """The truss's stalk goes on from the fork."""
-_FAMILIES, _CHILDREN, _MUTATIONS, _KEPT = 20, 20, (0.4, 0.25), 6
-_TRUST = 600
+_FAMILIES, _CHILDREN, _MUTATIONS, _KEPT = 20, 20, (0.45, 0.28, 0.15), 6
+_TRUST = 500
 """What a metre of evidence weighs against a curve's oddness."""
 _FRAMES_BETWEEN_TRACES = 4
 _SHARES = np.linspace(0, 1, 16)[:, None]
@@ -58,24 +59,27 @@ class Stems:
     def chance_at(self, points: Array) -> Array:
         """From 0 to 1: how well the frames agree that something thin is there, be it a stem, a leaf stalk or a wire."""
         inside = ((points >= self._origin) & (points <= self._end)).all(-1)
-        return inside * np.interp(self._evidence_at(points), (_UNLIKELY, _EVIDENCE_RANGE[1]), (0, 1))
+        return inside * np.interp(self._evidence_at(points), _CHANCE_RANGE, (0, 1))
 
     @property
     def tree(self) -> cKDTree:
         """Of all that have been traced."""
         if self._tree is None:
-            self._tree = point_tree(
-                np.vstack([np.empty((0, 3)), *(points[::2] for _, points in self._traced.values())])
-            )
+            self._tree = point_tree(np.array([curves[:, ::2] for _, curves in self._traced.values()]))
         return self._tree
 
     def of(self, fruit: Fruit) -> Array:
-        """Points (n, 3) on the curves that its stem most likely follows."""
-        frame, points = self._traced.get(fruit.id, (-_FRAMES_BETWEEN_TRACES, fruit.stem_point[None]))
-        if self._frames >= frame + _FRAMES_BETWEEN_TRACES or np.linalg.norm(points[0] - fruit.stem_point) > _VOXEL / 2:
-            self._traced[fruit.id] = self._frames, (points := self._trace(fruit))
+        """Points (n, 3) on the curves that its stem most likely follows, but for those that frames have seen past."""
+        return (curves := self.curves(fruit))[self._evidence_at(curves) > _RULED_OUT]
+
+    def curves(self, fruit: Fruit) -> Array:
+        """(n, m, 3), the likeliest first."""
+        frame, curves = self._traced.get(fruit.id, (-_FRAMES_BETWEEN_TRACES, fruit.stem_point[None, None]))
+        moved = np.linalg.norm(curves[0, 0] - fruit.stem_point) > _VOXEL / 2
+        if moved or self._frames >= frame + _FRAMES_BETWEEN_TRACES:
+            self._traced[fruit.id] = self._frames, (curves := self._trace(fruit))
             self._tree = None
-        return points
+        return curves
 
     def _trace(self, fruit: Fruit) -> Array:
         """The best of each of several families, so that the curves lie apart where the frames can't decide."""
@@ -93,7 +97,7 @@ class Stems:
             changes = mutation * rng.standard_normal(draws.shape) * (np.arange(len(draws)) % _CHILDREN > 0)[:, None]
             curves, scores = scored(draws := np.repeat(draws[best], _CHILDREN, axis=0) + changes)
             best = scores.reshape(_FAMILIES, -1).argmax(1) + np.arange(_FAMILIES) * _CHILDREN
-        return curves[best[np.argsort(-scores[best])[:_KEPT]]].reshape(-1, 3)
+        return curves[best[np.argsort(-scores[best])[:_KEPT]]]
 
     def _evidence_at(self, points: Array) -> Array:
         index = tuple(np.moveaxis((points - self._origin) / _VOXEL + 0.5, -1, 0).astype(np.int32))
