@@ -6,6 +6,8 @@ import resource
 import shutil
 import subprocess
 import sys
+from functools import cache
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -15,22 +17,34 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+from franka_arm.gripper import FRANKA_HAND
+from franka_arm.workcell import DEFAULT_MOUNT, Workcell
 from fruit_core import bop
 from fruit_core.camera import Camera
 from fruit_core.catalogue import write_catalogue
 from fruit_core.categories import CATEGORIES
 from fruit_core.depth_files import read_depth
 from fruit_core.errors import InputError
+from fruit_core.files import write_json
 from fruit_core.images import read_photo
 from fruit_core.own_category import read_upright
 from fruit_core.photo_sets import read_photo_set
 from fruit_core.pose_files import read_poses
 from fruit_core.pose_sets import read_pose_set
 from fruit_core.videos import Video
+from harvest_planner.row import Row
+from harvest_planner.tool import Tool
+from pear_capture.calibration import Calibration, saved
+from pear_capture.checking import check as check_recording
+from pear_capture.plan import Plan
+from pear_capture.planning import make_plan
+from pear_capture.recording import Recording
+from pear_capture.viewpoints import spheres
 from seed_perception.benchmark import SAMPLE
 from seed_perception.model_folder import SHIPPED, ModelInfo
 from seed_perception.training.plan import REHEARSAL
 from test_layouts import write_bop, write_pear, write_straw6d
+from test_recording import ScriptedRig, record
 
 PICTURE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (24, 32, 3), np.uint8))
 TOKEN = re.compile(rb'"[^"\n]*"|-?\d[\d.e-]*|\[[^][]*\]|[A-Za-z_]+')
@@ -85,6 +99,20 @@ def our_scenes(root):
     write_catalogue(root, CATEGORIES[:1])
 
 
+def config(name):
+    return lambda root: shutil.copy(Path(__file__).parent.parent / "config" / name, root)
+
+
+@cache
+def small_plan():
+    return make_plan(Workcell(), spheres(2))
+
+
+def saved_poses(root):
+    for name in ("base_from_hand", "target_from_camera"):
+        np.savetxt(root / f"{name}.csv", [(time, 0.1, 0, 0, 0, 0, 0, 1) for time in range(4)], "%g", ",")
+
+
 def each(read):
     return lambda root, damaged: read(damaged)
 
@@ -107,6 +135,16 @@ READERS = {
     "bop": (write_bop, pose_set),
     "pear": (write_pear, pose_set),
     "straw6d": (write_straw6d, pose_set),
+    "workcell": (config("harvest_workcell.yaml"), each(Workcell.read)),
+    "gripper": (config("harvest_cutter.yaml"), each(lambda path: Tool.read(path, FRANKA_HAND))),
+    "row": (config("harvest_row.yaml"), each(Row.read)),
+    "calibration": (lambda root: Calibration(DEFAULT_MOUNT, False).write(root / "a.json"), each(Calibration.read)),
+    "saved poses": (saved_poses, lambda root, _: saved.read_poses([root])),
+    "plan": (lambda root: write_json(root / "a.json", small_plan().as_dict()), each(Plan.read)),
+    "recording": (
+        lambda root: record(root, small_plan(), ScriptedRig()),
+        lambda root, _: check_recording(Recording.open(root)),
+    ),
 }
 
 
@@ -128,7 +166,7 @@ def damage(random, content):
 def test_a_damaged_file_is_read_or_named(tmp_path, name):
     write, read = READERS[name]
     write(tmp_path)
-    files = sorted(path for path in tmp_path.rglob("*") if path.is_file())
+    files = sorted(path for path in tmp_path.rglob("*") if path.is_file() and path.stat().st_size)
     read(tmp_path, files[0])
 
     @settings(max_examples=40)
