@@ -4,6 +4,7 @@ import os
 import socket
 import sys
 
+import timm  # noqa: F401  (once, for processes that are forked)
 from torch.distributed import TCPStore, run
 
 listener = socket.create_server(("127.0.0.1", 0))

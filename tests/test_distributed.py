@@ -19,7 +19,8 @@ from seed_perception.training.weights import read_tensors
 
 def torchrun(folder, *arguments):
     command = [sys.executable, Path(__file__).with_name("loopback_torchrun.py"), *map(str, arguments)]
-    with child_process(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+    options = {"cwd": folder, "env": os.environ | {"OMP_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1"}}
+    with child_process(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options) as process:
         output = process.communicate(timeout=900)[0].decode()
     return process.returncode, output
 
@@ -29,7 +30,7 @@ def test_two_processes_learn_one_model_from_different_batches_and_resume(tmp_pat
         (tmp_path / rank / "data/scenes").mkdir(parents=True)
         for name in ("fruitpose.json", "scenes/000000", "scenes/000001"):
             (tmp_path / rank / "data" / name).symlink_to(REHEARSAL[0] / name)
-    status, output = torchrun(tmp_path, __file__)
+    status, output = torchrun(tmp_path, "--start-method=fork", "--run-path", __file__)
     assert status == 0, output
     assert output.count("Trained and exported") == 2, "once for each run that ended"
     assert json.loads((tmp_path / "0/report.json").read_text())["processes"] == 2

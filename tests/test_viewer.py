@@ -169,6 +169,7 @@ def test_a_host_that_cannot_be_served_on_is_named():
         Stage("localhost\0", 0)
 
 
+@pytest.mark.full
 @needs_chromium
 def test_chromium_shows_the_scene_live_and_a_layer_can_be_hidden(probe, served, tmp_path):
     def colours():

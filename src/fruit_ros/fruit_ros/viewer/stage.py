@@ -13,7 +13,7 @@ from fruit_core.errors import blame
 from fruit_core.transforms import apply, unit
 from fruit_ros.viewer.sketch import wxyz
 
-_LEAST_RADIUS = 0.1
+_LEAST_RADIUS, _MARGIN = 0.1, 1.25
 # A row's labels would hide its fruit.
 _UNTICKED = ("id",)
 
@@ -44,10 +44,12 @@ class Stage:
         self.scene, gui = self.server.scene, self.server.gui
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.server.get_port()}"
         gui.configure_theme(
-            control_layout="collapsible", control_width="small", show_logo=False, show_share_button=False
+            control_width="small", show_logo=False, show_share_button=False
         )
+        gui.main_panel.dock_right()
         self.scene.configure_default_lights(cast_shadow=False)
-        self._grid = self.scene.add_grid("/floor", 4, 4, cell_size=0.1, section_size=0.5)
+        # Just under the floor, or it would flicker against a table there.
+        self._grid = self.scene.add_grid("/floor", 4, 4, cell_size=0.1, section_size=0.5, position=(0, 0, -0.003))
         self.status: Any = gui.add_text("Tracks", "none received", disabled=True)
         self._fruit, self._up = False, np.array([0.0, 0, 1])
         self._aimed: set[tuple[int, bool]] = set()
@@ -98,7 +100,7 @@ class Stage:
         poses = [(one, one.T_fixed_frame) for one in shown if one.T_fixed_frame is not None]
         points = np.vstack([apply(T, one.places) for one, T in poses])
         centre = (points.min(0) + points.max(0)) / 2
-        radius = max(np.linalg.norm(points - centre, axis=1).max(), _LEAST_RADIUS)
+        radius = max(_MARGIN * np.linalg.norm(points - centre, axis=1).max(), _LEAST_RADIUS)
         ahead = next((T[:3, 2] for one, T in poses if "optical" in one.frame), np.array([1.0, 0, 0]))
         ahead = unit(ahead - (ahead @ self._up) * self._up + (0.01, 0, 0))
         back = unit(0.7 * self._up - ahead + 0.9 * np.cross(ahead, self._up))
