@@ -84,13 +84,19 @@ def rig(tmp_path_factory):
         output = {"stdout": stack.enter_context(log.open("w")), "stderr": subprocess.STDOUT}
         remaps = ["-r", f"__ns:={rig.namespace}", "-r", "/tf:=tf", "-r", "/tf_static:=tf_static"]
         commands = [
-            GRAPH["arm"].command(robot_ip=robot.address, realtime=False, client_timeout=5),
-            GRAPH["planner"].command(robot_ip=robot.address, autostart=False, stale_after=2.5),
+            GRAPH["arm"].command(robot_ip=robot.address, realtime=False, client_timeout=5, dynamics=0.01),
+            GRAPH["planner"].command(robot_ip=robot.address, autostart=False, stale_after=3),
         ]
         processes = [stack.enter_context(child_process(command + remaps, grace=30, **output)) for command in commands]
         rig.log = log
         yield rig
     assert not any(each.returncode for each in processes) and "Traceback" not in log.read_text(), log.read_text()
+
+
+@pytest.fixture(autouse=True)
+def at_rest(request):
+    if "rig" in request.fixturenames:
+        request.getfixturevalue("rig").robot.path()
 
 
 def test_plan_only_needs_no_confirmation_and_shows_its_grasp_and_paths(rig):
@@ -115,7 +121,6 @@ def test_nothing_moves_before_the_confirmation_and_a_cancel_stops_the_arm(rig):
         "cancelled",
     )
     assert answer.result.looks == 1, "it stopped on the way to its first view"
-    rig.robot.path()
 
 
 def test_the_arm_stops_in_mid_motion_when_tracks_go_stale(rig):
@@ -125,7 +130,6 @@ def test_the_arm_stops_in_mid_motion_when_tracks_go_stale(rig):
     result = rig.outcome(handle, perceiving=False).result
     assert not result.success and "perception is stale: fruit/tracks is" in result.message
     assert rig.phases == ["scan"] and result.arm_time == 0
-    rig.robot.path()
 
 
 def test_a_real_arm_is_not_moved_by_a_simulated_camera(rig):

@@ -139,6 +139,12 @@ def test_a_false_detection_leaves_no_ghost(rig):
     assert not rig.look(EMPTY, frames=4)
 
 
+def test_a_tentative_track_stays_listed_while_misses_outweigh_its_hits(detector):
+    rig = Rig(detector, tentative=True)
+    (first,) = rig.look(FRONT)
+    assert [track.id for track in rig.look(EMPTY, frames=4)] == [first.id]
+
+
 @pytest.mark.parametrize("step", [0.002, 0.012])
 def test_a_pushed_fruit_is_followed(rig, step):
     for angle in (-30, -15, 0):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -25,6 +26,14 @@ _FIRST, _MOST_PULLS, _GOOD_ENOUGH = 160, 3, 0.25
 _BRUSH_COST, _SIDESTEP_COST, _MOST_EXCUSED = 0.3, 0.15, 0.0012
 _WIDER, _WRIST = 0.002, (0.045, np.array([0.03, 0.08, 0.13]))
 """Each finger opens this much further if there is room. The wrist holds such balls, so far behind the flange."""
+
+
+class _Screened(NamedTuple):
+    T_base_tool: Array
+    opening: float
+    width: float
+    clearance: float
+    """At most."""
 
 
 class GraspSearch:
@@ -57,25 +66,23 @@ class GraspSearch:
         all_poses, all_costs = candidates(self._tool, fruit, self._facing)
         # A fruit that hangs against something may leave it, so long as it comes no nearer.
         excused = np.clip(least + 0.0003 - hazards.clearance(fruit.surface, hopeful).min(), 0, _MOST_EXCUSED)
-        queue: list[tuple[float, Grasp | tuple]] = [(0.0, (slice(_FIRST),))]
-        queue += (
-            [(all_costs[_FIRST], (slice(_FIRST, None),))] if len(all_costs) > _FIRST and effort > _FIRST / 8 else []
-        )
-        checked = 0
+        # The odder candidates are screened only if none of the first will do, and if the effort allows it.
+        parts = [slice(_FIRST), slice(_FIRST, None)][: 1 + (len(all_costs) > _FIRST and effort > _FIRST / 8)]
+        queue: list[tuple[float, slice | _Screened | Grasp]] = [(all_costs[part][:1].sum(), part) for part in parts]
         while queue:
             queue.sort(key=lambda item: -item[0])
             cost, item = queue.pop()
             if isinstance(item, Grasp):
                 yield item
-            elif isinstance(item[0], slice):
-                queue += self._screened(fruit, hazards, least, hopeful, all_poses[item[0]], all_costs[item[0]])
-            elif (checked := checked + 1) <= effort:
-                grasp = self._checked(fruit, hazards, least, hopeful, excused, cost, *item)
+            elif isinstance(item, slice):
+                queue += self._screened(fruit, hazards, least, hopeful, all_poses[item], all_costs[item])
+            elif (effort := effort - 1) >= 0:
+                grasp = self._checked(fruit, hazards, least, hopeful, excused, cost, item)
                 queue += [(grasp.cost - _GOOD_ENOUGH, grasp)] if grasp else []
 
     def _screened(
         self, fruit: Fruit, hazards: Hazards, least: float, hopeful: bool, poses: Array, costs: Array
-    ) -> list[tuple[float, tuple]]:
+    ) -> list[tuple[float, _Screened]]:
         """Those that seem to leave room to go in and to come out, each with the least that it can cost."""
         kept = hazards.is_open(apply(poses, self._wrist), _WRIST[0]).all(1)
         if self._tool.detach == "cut":
@@ -84,9 +91,9 @@ class GraspSearch:
         poses, costs = poses[kept], costs[kept]
         poses, openings, widths = fitted(self._tool, fruit, poses)
         gaps = np.where(openings > 0, REACH, -1.0)
-        for finger, hand in ((self._tip, None), (self._finger[::3], None), (None, self._hand[::11])):
+        for part, is_finger in ((self._tip, True), (self._finger[::3], True), (self._hand[::11], False)):
             rows = np.flatnonzero(gaps >= least)
-            points = hand if finger is None else self._between(finger, openings[rows])
+            points = self._between(part, openings[rows]) if is_finger else part
             room = hazards.clearance(apply(poses[rows], points), hopeful).min(1) - self._radius
             gaps[rows] = np.minimum(gaps[rows], room)
         rows, core = np.flatnonzero(gaps >= least), np.percentile(np.linalg.norm(fruit.skin, axis=1), 20)
@@ -95,7 +102,7 @@ class GraspSearch:
         room = hazards.ball_clearance(ways, core, hopeful).reshape(len(rows), *self._ways.shape[:2])
         gaps[rows] = np.minimum(gaps[rows], room.min(2).max(1))
         return [
-            (costs[n] + _crowding(gaps[n]), (poses[n], float(openings[n]), float(widths[n]), gaps[n]))
+            (costs[n] + _crowding(gaps[n]), _Screened(poses[n], float(openings[n]), float(widths[n]), gaps[n]))
             for n in np.flatnonzero(gaps >= least)
         ]
 
@@ -107,11 +114,10 @@ class GraspSearch:
         hopeful: bool,
         excused: float,
         cost: float,
-        pose: Array,
-        opening: float,
-        width: float,
-        screened: float,
+        candidate: _Screened,
     ) -> Grasp | None:
+        pose, opening, width, screened = candidate
+
         def room(points: Array) -> Array:
             return hazards.clearance(points, hopeful)
 
@@ -144,7 +150,8 @@ class GraspSearch:
             total = cost + _crowding(leaving) - _crowding(screened) + self._pull_costs[pull]
             total += _BRUSH_COST * min(hazards.brushed(held[3:]).sum() / 30, 3)
             if leaving >= least and (not best or total < best.cost):
-                best = Grasp(pose, wider, width, *self._pulls[pull], float(leaving), float(total))
+                twist, sidestep = self._pulls[pull]
+                best = Grasp(pose, wider, width, twist, sidestep, float(leaving), float(total))
         return best
 
     def _between(self, finger: Array, openings: Array) -> Array:

@@ -41,6 +41,7 @@ class Harvest:
     ) -> None:
         self.planning = Stopwatch()
         self.arm_time, self.looks, self._holding = 0.0, 0, False
+        self._q, self._opening = np.zeros(7), tool.hand.opening
         self._tool, self._row, self._rules, self._robot, self._listener = tool, row, rules, robot, listener
         with self.planning.running():
             self.ledger, self.world = (

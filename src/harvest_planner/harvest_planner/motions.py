@@ -158,7 +158,8 @@ class Motions:
 
 def distinct(joints: Array, radians: float, most: int) -> list[int]:
     """The first of `joints` (n, 7) that differ from all those chosen before them by this much."""
-    chosen, left = [], np.arange(len(joints))
+    chosen: list[int] = []
+    left = np.arange(len(joints))
     while len(left) and len(chosen) < most:
         chosen.append(int(left[0]))
         left = left[np.abs(joints[left] - joints[left[0]]).max(1) > radians]

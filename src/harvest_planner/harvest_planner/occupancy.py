@@ -120,7 +120,7 @@ def point_tree(points: Array) -> cKDTree:
 def resampled(depth: DepthImage) -> DepthImage:
     """As a pinhole of the map's resolution would see it, which is what `Occupancy` takes."""
     pinhole, pixels = _resampling(depth.camera)
-    return DepthImage(readings(cv2.remap(depth.metres, pixels, None, cv2.INTER_NEAREST)), pinhole)  # type: ignore[call-overload]
+    return DepthImage(readings(cv2.remap(depth.metres, pixels, None, cv2.INTER_NEAREST)), pinhole)
 
 
 @lru_cache(2)

@@ -40,9 +40,9 @@ class PlannerNode(Listener):
         if settings.robot_ip and not settings.use_depth:
             raise InputError("use_depth:=false would move a real arm through space that it has not seen")
         self._row = Row.read(settings.row or config_file("harvest_row.yaml"))
-        options = {"namespace": node.get_namespace(), "gripper_action": settings.gripper_action}
-        arm = stack.enter_context(ArmClient(simulated=not settings.robot_ip, **options))
-        self._arm, self._workcell = arm, arm.workcell()
+        client = ArmClient(not settings.robot_ip, node.get_namespace(), gripper_action=settings.gripper_action)
+        arm = stack.enter_context(client)
+        self._workcell = arm.workcell()
         basket(self._workcell)
         self._tool = Tool.read(settings.gripper or config_file("harvest_gripper.yaml"), self._workcell.gripper)
         stale_after = settings.sim_stale_after if arm.simulated else settings.stale_after

@@ -49,7 +49,7 @@ class Senses:
         self._sight, self._lacking, self._arrived = Sight([], None, np.eye(4)), "", Event()
         node.create_subscription(FruitArray, topics.TRACKS, lambda message: self._keep("_tracks", message), 1)
         node.create_subscription(FruitMeshArray, topics.MESHES, lambda message: self._keep("_meshes", message), 1)
-        node.create_subscription(Bool, topics.SIMULATED, lambda said: self._said_simulated.append(said.data), LATCHED)
+        node.create_subscription(Bool, topics.SIMULATED, self._hear_simulated, LATCHED)
         if use_depth:
             self._frames.follow_moving_frames()
         node.create_timer(_PERIOD, self._watch)
@@ -96,6 +96,9 @@ class Senses:
         finally:
             self._wanted = None
         return self._sight
+
+    def _hear_simulated(self, said: Bool) -> None:
+        self._said_simulated.append(said.data)
 
     def _keep(self, name: str, message: object) -> None:
         setattr(self, name, message)
