@@ -43,9 +43,7 @@ class Stage:
         self.server = _Unshared(host, port, label="fruitpose", verbose=False)
         self.scene, gui = self.server.scene, self.server.gui
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.server.get_port()}"
-        gui.configure_theme(
-            control_width="small", show_logo=False, show_share_button=False
-        )
+        gui.configure_theme(control_width="small", show_logo=False, show_share_button=False)
         gui.main_panel.dock_right()
         self.scene.configure_default_lights(cast_shadow=False)
         # Just under the floor, or it would flicker against a table there.
