@@ -32,4 +32,4 @@ def open_renderer(name: str, scene: Scene, samples: int = SAMPLES) -> AbstractCo
 
         return OpenGL(scene)
     except ModuleNotFoundError as error:
-        raise InputError(f"--renderer {name} needs {error.name}: pip install 'fruitpose[render]'") from error
+        raise InputError(f"--renderer {name} needs {error.name}, which the `render` extra has") from error

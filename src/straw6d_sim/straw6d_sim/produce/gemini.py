@@ -36,7 +36,7 @@ class Gemini:
         try:
             from google import genai
         except ImportError as error:
-            raise InputError("--edit needs Google's SDK: pip install 'fruitpose[gemini]'") from error
+            raise InputError("--edit needs Google's SDK, which the `gemini` extra has") from error
         if not (os.environ.get("GEMINI_API_KEY") or os.environ.get("GOOGLE_API_KEY")):
             raise InputError("--edit needs an API key in the variable GEMINI_API_KEY")
         options: Any = {"timeout": _TIMEOUT_MS, "retry_options": {"attempts": _ATTEMPTS}}
