@@ -27,7 +27,7 @@ from pear_capture.annotation.weights import Weights
 from pear_capture.recording import ISOLATED, OCCLUDED
 from seed_perception import Detector
 
-_MOST_SPIN_DOUBT = np.radians(0.5)
+_MOST_SPIN_DOUBT = np.radians(0.3)
 _STEPS_ALONE, _COLOUR_VIEWS = 8, 20
 
 

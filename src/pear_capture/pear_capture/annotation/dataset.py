@@ -109,7 +109,7 @@ def _use_as_model(root: Path, obj_id: int, mesh: Mesh, target: Target) -> None:
     write_mesh(root / f"models/obj_{obj_id:06d}.ply", mesh, 1 / MM)
     info, points = read_json(root / "models/models_info.json"), mesh.vertices * MM
     entry = info[str(obj_id)]
-    entry["diameter"] = pdist(target.scan.fine.vertices).max() * MM
+    entry["diameter"] = pdist(points[np.unique([(points @ way).argmax() for way in target.scan.fine.normals])]).max()
     for axis, low, length in zip("xyz", points.min(0), np.ptp(points, axis=0), strict=True):
         entry[f"min_{axis}"], entry[f"size_{axis}"] = low, length
     entry.pop("symmetries_continuous", None)
