@@ -27,6 +27,7 @@ COMMANDS = {
     "calibrate": (40, "saved poses", "pear-capture calibrate --poses poses{n} --out calibration{n}.json"),
     "record": (9, "views a pass", "pear-capture record recording{n} --views {n}"),
     "check": (9, "views a pass", "pear-capture check recording{n}"),
+    "annotate": (9, "views a pass", "pear-capture annotate recording{n} --mesh recording{n}/truth/scan.glb"),
 }
 
 

@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>franka_arm</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>A Franka arm as a node: kinematics, planning around a workcell, the franky driver and its simulator.</description>
   <maintainer email="fruitpose@example.org">The fruitpose project</maintainer>
   <license>Apache-2.0</license>

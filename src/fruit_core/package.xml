@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>fruit_core</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Geometry, cameras, shapes, data sets and metrics, with no ROS and no torch.</description>
   <maintainer email="fruitpose@example.org">The fruitpose project</maintainer>
   <license>Apache-2.0</license>

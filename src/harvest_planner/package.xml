@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>harvest_planner</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Picks the fruit that perception tracks: target choice, grasps, the pick sequence and simulated trials.</description>
   <maintainer email="fruitpose@example.org">The fruitpose project</maintainer>
   <license>Apache-2.0</license>

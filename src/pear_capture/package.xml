@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>pear_capture</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>The capture rig: viewpoints, the Orbbec camera, hand-eye calibration, recording and pose labels.</description>
   <maintainer email="fruitpose@example.org">The fruitpose project</maintainer>
   <license>Apache-2.0</license>

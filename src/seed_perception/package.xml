@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>seed_perception</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Finds fruit in images and publishes its 6D pose, size and ripeness.</description>
   <maintainer email="fruitpose@example.org">The fruitpose project</maintainer>
   <license>Apache-2.0</license>

@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>straw6d_sim</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Procedural scenes of strawberry plants and other produce: a data set generator and a simulated camera.</description>
   <maintainer email="fruitpose@example.org">The fruitpose project</maintainer>
   <license>Apache-2.0</license>
