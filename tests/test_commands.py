@@ -30,7 +30,7 @@ def run(*command, cwd, env=None):
 def test_demo_prints_live_poses_and_stops_cleanly_on_ctrl_c(tmp_path):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with child_process([ROOT / "run", "demo", "--frames", "1000"], cwd=tmp_path, **pipes) as demo:
-        assert any(line.startswith("frame 5:") for line in demo.stdout)
+        assert any(line.startswith("frame 12:") for line in demo.stdout)
         assert "strawberry  at" in demo.stdout.readline()
         family = psutil.Process(demo.pid).children(recursive=True)
         assert any("--headless-rendering" in process.cmdline() for process in family)
