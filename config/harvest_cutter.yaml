@@ -2,7 +2,7 @@
 format_version: 1
 pad_length: 0.02
 fruit_axes: [[1, 0, 0]]
-squeeze: 0.0025
+squeeze: 0.0035
 force: 5.0
 speed: 0.1
 detach: cut

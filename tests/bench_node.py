@@ -59,11 +59,14 @@ def round_trip(probe, arrivals, image):
 
 
 def measure(probe, detector, rgb, image, frames):
-    """Medians of the network's time in this process and of the node's, taken in turns."""
+    """Medians of the network's time in this process and of the node's, taken in turns, each after a pause."""
     camera, arrivals = Camera.centred(rgb.shape[1], rgb.shape[0], 0.9 * rgb.shape[1]), []
     probe.unplug()
     found = len(probe.detect(image, camera).detections)
     probe.spin(1)
+    # The probe's own subscription would decode each answer first.
+    (decoding,) = (one for one in probe.node.subscriptions if one.msg_type is Detection3DArray)
+    probe.node.destroy_subscription(decoding)
     heard = probe.node.create_subscription(
         Detection3DArray, topics.DETECTIONS, lambda _: arrivals.append(time.perf_counter()), 10, raw=True
     )
@@ -72,9 +75,11 @@ def measure(probe, detector, rgb, image, frames):
     for _ in range(frames):
         through.append(round_trip(probe, arrivals, image))
         # Tracks and meshes follow the detections, and must not run into the next timing.
-        probe.spin(4 * through[-1])
-        alone.append(min(timeit.repeat(partial(detector.detect, rgb, camera), number=1, repeat=2)))
+        probe.spin(2 * through[-1])
+        alone.append(timeit.timeit(partial(detector.detect, rgb, camera), number=1))
+        probe.spin(0.02)
     probe.node.destroy_subscription(heard)
+    probe.listen(Detection3DArray, topics.DETECTIONS)
     return found, 1000 * median(alone), 1000 * median(through)
 
 

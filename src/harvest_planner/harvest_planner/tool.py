@@ -33,7 +33,7 @@ class Tool:
     pad_length: float = 0.02
     fruit_axes: Array = field(default_factory=lambda: np.array([[1.0, 0, 0], [-1, 0, 0], [0, 0, 1]]))
     """The directions (k, 3) in which a held fruit's stem may point."""
-    squeeze: float = 0.0025
+    squeeze: float = 0.0035
     force: float = 5.0
     speed: float = 0.1
     detach: str = "twist"

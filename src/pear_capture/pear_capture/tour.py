@@ -15,6 +15,7 @@ Cost = Callable[[Array, Array], Array]
 """The symmetric costs (a, b) of going between rows (a, d) and rows (b, d)."""
 
 _ROUNDS, _MOST_TRIALS, _MOST_REMOVED = 4, 300, 12
+_BLOCK, _MOST_UNTANGLED = 32, 200
 
 
 def short_tour(sets: Sequence[Array], cost: Cost, seed: int = 0) -> tuple[list[int], Array]:
@@ -54,7 +55,9 @@ def best_choices(sets: Sequence[Array], cost: Cost) -> Array:
 
 
 def _legs(stops: Array, cost: Cost) -> Array:
-    return np.diagonal(cost(stops, np.roll(stops, -1, axis=0)))
+    """In blocks, since `cost` gives every pair and only the diagonal is wanted."""
+    following, blocks = np.roll(stops, -1, axis=0), (slice(n, n + _BLOCK) for n in range(0, len(stops), _BLOCK))
+    return np.concatenate([np.diagonal(cost(stops[block], following[block])) for block in blocks])
 
 
 def _length(stops: Array, cost: Cost) -> float:
@@ -79,7 +82,8 @@ def _rebuilt(
     order, stops = [index for index in order if index not in indices], np.delete(stops, removed, axis=0)
     for index in indices:
         order, stops = _inserted(order, stops, index, sets[index], cost)
-    return _untangled(order, stops, cost)
+    # 2-opt looks at every pair, so a long tour gets it only once a round.
+    return _untangled(order, stops, cost) if len(order) <= _MOST_UNTANGLED else (order, stops)
 
 
 def _untangled(order: list[int], stops: Array, cost: Cost) -> tuple[list[int], Array]:
