@@ -74,4 +74,4 @@ def print_report(report: Mapping[str, Any], indent: str = "") -> None:
             print_report(value, indent + "  ")
         else:
             shown = "-" if value is None else f"{value:.3f}" if isinstance(value, float) else value
-            print(f"{indent + key:<36}{shown}")
+            print(f"{indent + key:<35} {shown}")
