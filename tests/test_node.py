@@ -111,8 +111,10 @@ def test_every_output_carries_the_images_header(probe, sample):
 
 
 def test_best_effort_and_then_reliable_publishers(probe, sample):
+    # It fits Fast DDS's default buffer. On a busy machine, best effort loses nearly every larger image.
+    image = raw(resize(sample, 400, 300))
     for probe.qos in (qos_profile_sensor_data, 5, qos_profile_sensor_data):
-        assert probe.detect(raw(sample), CAMERA).detections
+        assert probe.detect(image, CAMERA).detections
         probe.unplug()
 
 
